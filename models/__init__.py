@@ -1,0 +1,1 @@
+"""Training, evaluation, and loading and calling trained models."""

@@ -1,0 +1,1 @@
+"""Pure clinical logic. Nothing here touches Kafka, a socket, a file or a clock."""

@@ -1,0 +1,5 @@
+"""The one exception that users are meant to read."""
+
+
+class InputError(ValueError):
+    """Something that the user gave cannot be used. The message names the cause and holds no patient data."""

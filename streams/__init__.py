@@ -1,0 +1,1 @@
+"""All I/O of the service: formats, gateways, Kafka, Faust agents, metrics and web."""

@@ -1,0 +1,1 @@
+"""The Triton model repository. The in-process runtime loads the same files."""
