@@ -1,0 +1,47 @@
+"""The INPUT argument and its options, the same for every command that reads stored stays."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+if TYPE_CHECKING:
+    from ardswatch.processors.stays import Stays
+    from ardswatch.streams.tables.conventions import Conventions
+
+
+class Inputs(NamedTuple):
+    paths: tuple[Path, ...]
+    conventions: "Conventions"
+
+    def read(self, *paths: Path) -> "Stays":
+        """All of INPUT together, or only the given paths."""
+        from ardswatch.streams.tables import read_stays
+
+        return read_stays(*(paths or self.paths), conventions=self.conventions)
+
+
+def takes_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Put this under `click.command`. The function receives `inputs: Inputs`."""
+
+    @click.argument("paths", metavar="INPUT...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+    @click.option("--timezone", metavar="ZONE", help="Zone of times that name none, such as UTC or Europe/Berlin.")
+    @click.option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy"], case_sensitive=False),
+        help="How to read 01/02/2024, where no date in the file settles it.",
+    )
+    @click.option(
+        "--decimal",
+        type=click.Choice(["point", "comma"], case_sensitive=False),
+        help="The decimal mark, where no number in the file settles it.",
+    )
+    @functools.wraps(function)
+    def with_inputs(paths: tuple[Path, ...], timezone: str | None, date_order: Any, decimal: Any, **others: Any) -> Any:
+        from ardswatch.streams.tables.conventions import Conventions
+
+        return function(inputs=Inputs(paths, Conventions(timezone, date_order, decimal)), **others)
+
+    return with_inputs

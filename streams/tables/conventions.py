@@ -1,0 +1,12 @@
+"""What the user says about how their files are written, for the cases in which the files do not show it."""
+
+from typing import Literal, NamedTuple
+
+
+class Conventions(NamedTuple):
+    timezone: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+
+
+UNSTATED = Conventions()
