@@ -38,10 +38,16 @@ def takes_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
         type=click.Choice(["point", "comma"], case_sensitive=False),
         help="The decimal mark, where no number in the file settles it.",
     )
+    @click.option(
+        "--clock-change",
+        type=click.Choice(["before", "after"], case_sensitive=False),
+        help="Read local times in a repeated or skipped hour by the clock before or after the change.",
+    )
     @functools.wraps(function)
-    def with_inputs(paths: tuple[Path, ...], timezone: str | None, date_order: Any, decimal: Any, **others: Any) -> Any:
+    def with_inputs(paths: tuple[Path, ...], **options: Any) -> Any:
         from ardswatch.streams.tables.conventions import Conventions
 
-        return function(inputs=Inputs(paths, Conventions(timezone, date_order, decimal)), **others)
+        conventions = Conventions(*(options.pop(name) for name in Conventions._fields))
+        return function(inputs=Inputs(paths, conventions), **options)
 
     return with_inputs

@@ -1,23 +1,73 @@
-"""Readers of stored stays."""
+"""Readers of stored stays: event tables, CLIF folders, the PhysioNet challenges, and HL7 or FHIR files."""
 
 import sys
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
-import polars as pl
+from tqdm import tqdm
 
+from ardswatch.processors.errors import InputError
 from ardswatch.processors.stays import Stays
-from ardswatch.processors.variables import ID
+from ardswatch.streams.tables.challenges import is_archive, is_challenge_record, read_challenge_files
+from ardswatch.streams.tables.clif import ClifFolder, clif_table_name
 from ardswatch.streams.tables.collector import Collector
 from ardswatch.streams.tables.conventions import UNSTATED, Conventions
-from ardswatch.streams.tables.sheets import Sheet
+from ardswatch.streams.tables.event_tables import read_event_table
+from ardswatch.streams.tables.spellings import named_zone
+
+_TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_MESSAGE_SUFFIXES = (".hl7", ".hl7v2", ".er7", ".json", ".ndjson", ".jsonl")
+_MESSAGE_STARTS = (b"MSH", b"FHS", b"BHS", b"{", b"[")
 
 
 def read_stays(*paths: Path | str, conventions: Conventions = UNSTATED) -> Stays:
-    collector = Collector()
-    for sheet in (Sheet(Path(path)) for path in paths):
-        for frame in sheet.batches():
-            columns = (pl.col("variable").replace_strict(ID), pl.col("time").dt.epoch("ms").alias("time_ms"))
-            collector.add(sheet, frame.select("row", "patient", "value", *columns))
+    """Read files and folders of any of the formats together. Whatever is left out is counted on stderr."""
+    if conventions.timezone:
+        named_zone(conventions.timezone)
+    with tqdm(desc="Reading", unit=" values", unit_scale=True, disable=None, delay=1, leave=False) as progress:
+        collector = Collector(progress)
+        files = _files_by_format(map(Path, paths), collector)
+        for path in files["table"]:
+            read_event_table(path, conventions, collector)
+        for folder in dict.fromkeys(path.parent for path in files["clif"]):
+            ClifFolder([path for path in files["clif"] if path.parent == folder], conventions, collector).read()
+        read_challenge_files(files["challenge"], collector)
     for note in collector.notes():
         print(note, file=sys.stderr)
-    return collector.builder.build()
+    stays = collector.builder.build()
+    if not stays:
+        raise InputError(f"{', '.join(map(str, paths))}: no stays found")
+    return stays
+
+
+def _files_by_format(paths: Iterable[Path], collector: Collector) -> dict[str, list[Path]]:
+    files: dict[str, list[Path]] = defaultdict(list)
+    for path in dict.fromkeys(paths):
+        if not path.is_dir():
+            found = _format(path) or "table"
+            if found == "clif":
+                raise InputError(f"{path} is one table of a CLIF folder: give the folder")
+            files[found].append(path)
+            continue
+        inside = [file for file in path.rglob("*") if not any(part[0] == "." for part in file.parts[len(path.parts) :])]
+        formats = {file: _format(file) for file in sorted(inside, key=str) if file.is_file()}
+        clif_folders = {file.parent for file, found in formats.items() if found == "clif"}
+        for file, found_inside in formats.items():
+            if found_inside and (found_inside == "clif" or file.parent not in clif_folders):
+                files[found_inside].append(file)
+            else:
+                collector.leave_out("files of other kinds", file.suffix.lower() or "no suffix", 1)
+    return files
+
+
+def _format(path: Path) -> str | None:
+    with path.open("rb") as file:
+        start = file.read(64)
+    if is_challenge_record(start) or is_archive(path):
+        return "challenge"
+    if path.name.lower().endswith(_TABLE_SUFFIXES):
+        return "clif" if clif_table_name(path) else "table"
+    if path.suffix.lower() in _MESSAGE_SUFFIXES or start.lstrip(b"\xef\xbb\xbf\x0b \t\r\n").startswith(_MESSAGE_STARTS):
+        return "message"
+    return None

@@ -1,15 +1,17 @@
 """Where every reader of tables ends: values are converted and checked, and what is left out is counted."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import polars as pl
+from tqdm import tqdm
 
 from ardswatch.processors.events import BEST_SOURCE, FINAL, RETRACTED
 from ardswatch.processors.stays import Rows, StaysBuilder
 from ardswatch.processors.units import UnknownUnitError, converter
 from ardswatch.processors.variables import VARIABLES
-from ardswatch.streams.tables.sheets import Sheet
+from ardswatch.streams.tables.cells import Table
 
 _DEFAULTS = {
     "authority": pl.lit(""),
@@ -21,16 +23,18 @@ _DEFAULTS = {
 
 
 class Collector:
-    def __init__(self) -> None:
+    def __init__(self, progress: "tqdm[Any]") -> None:
+        self._progress = progress
         self.builder = StaysBuilder()
         self._left_out: dict[str, Counter[str]] = {}
 
-    def add(self, sheet: Sheet, frame: pl.DataFrame) -> None:
+    def add(self, table: Table, frame: pl.DataFrame) -> None:
         """Take columns row, patient, time_ms, variable (its id) and value, and any of those that have defaults."""
+        self._progress.update(frame.height)
         measure = [name for name in ("variable", "unit", "value") if name in frame]
         identity = [name for name in ("patient", "authority") if name in frame]
         frame = frame.with_columns(**{name: default for name, default in _DEFAULTS.items() if name not in frame})
-        frame = frame.join(self._convert(sheet, frame, measure), on=measure, how="left", maintain_order="left")
+        frame = frame.join(self._convert(table, frame, measure), on=measure, how="left", maintain_order="left")
         retracted = pl.col("status") == RETRACTED
         frame = frame.with_columns(
             canonical=pl.when(retracted).then(pl.col("canonical").fill_null(np.nan)).otherwise("canonical")
@@ -58,7 +62,7 @@ class Collector:
         ]
 
     @staticmethod
-    def _convert(sheet: Sheet, frame: pl.DataFrame, measure: list[str]) -> pl.DataFrame:
+    def _convert(table: Table, frame: pl.DataFrame, measure: list[str]) -> pl.DataFrame:
         """Charted values repeat, so the live path's own converter is run once for each distinct one."""
         distinct = frame.select("row", "variable", "unit", "value").unique(measure, keep="first", maintain_order=True)
         converted = []
@@ -66,5 +70,5 @@ class Collector:
             try:
                 converted.append(converter(variable, unit)(value))
             except UnknownUnitError as error:
-                raise sheet.error(row, str(error)) from None
+                raise table.error(row, str(error)) from None
         return distinct.drop_nulls("value").select(*measure, pl.Series("canonical", converted, pl.Float64))

@@ -7,6 +7,7 @@ class Conventions(NamedTuple):
     timezone: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     decimal: Literal["point", "comma"] | None = None
+    clock_change: Literal["before", "after"] | None = None
 
 
 UNSTATED = Conventions()
