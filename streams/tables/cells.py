@@ -55,7 +55,7 @@ class Table(ABC):
 
     def text(self, batch: pl.DataFrame, name: str) -> pl.Series:
         """Trimmed, and null where empty or where the table has no such column."""
-        column = batch[name] if name in batch else None
+        column: pl.Series | None = batch.get_column(name, default=None)
         if column is None:
             return pl.repeat(None, batch.height, dtype=pl.String, eager=True).alias(name)
         if column.dtype.is_nested():
@@ -82,7 +82,7 @@ class Table(ABC):
         return self._each_distinct(batch, self.text(batch, name), meaning, pl.lit(None, pl.Int64))
 
     def numbers(self, batch: pl.DataFrame, name: str) -> pl.Series:
-        column = batch[name] if name in batch else None
+        column: pl.Series | None = batch.get_column(name, default=None)
         if column is not None and column.dtype == pl.Float32:  # 0.21 must not become 0.2099999934
             return column.cast(pl.String).cast(pl.Float64).fill_nan(None)
         if column is not None and column.dtype.is_numeric():
@@ -92,7 +92,7 @@ class Table(ABC):
         return self._each_distinct(batch, self.text(batch, name), read, plain.fill_nan(None))
 
     def times_ms(self, batch: pl.DataFrame, name: str) -> pl.Series:
-        column = batch[name] if name in batch else None
+        column: pl.Series | None = batch.get_column(name, default=None)
         if column is not None and isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
             times_ms = column.dt.epoch("ms")
         else:
