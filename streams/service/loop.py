@@ -1,0 +1,32 @@
+"""The event loop of a command that runs services."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Coroutine
+from typing import Any
+
+
+def run_until_signal(main: Coroutine[Any, Any, object]) -> bool:
+    """Run `main`, and say whether it finished. SIGINT or SIGTERM cancels it, so that it can clean up."""
+    if sys.platform == "win32":
+        loop = asyncio.new_event_loop()
+    else:
+        import uvloop
+
+        loop = uvloop.new_event_loop()
+    asyncio.set_event_loop(loop)
+    task = loop.create_task(main)
+
+    def stop(*_: object) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):  # launchers such as uv pass on a signal that both received
+            signal.signal(number, signal.SIG_IGN)
+        loop.call_soon_threadsafe(task.cancel)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    try:
+        loop.run_until_complete(task)
+    except asyncio.CancelledError:
+        return False
+    return True
