@@ -1,0 +1,249 @@
+"""Read an order's OBX segments. Nearly all of the service's traffic passes through `ResultReader.read`."""
+
+from typing import Final
+
+from msgspec import Struct
+
+from ardswatch.processors.events import CORRECTED, FINAL, PRELIMINARY, RETRACTED, Reading
+from ardswatch.processors.units import Converter
+from ardswatch.processors.variables import BY_NAME, ID, Cadence
+from ardswatch.streams.formats.cache import Cache
+from ardswatch.streams.formats.codes import CHEST_REPORT, OXYGEN_DEVICE, SPECIMEN, VENT_MODE
+from ardswatch.streams.formats.hl7.context import Context, has_time_of_day
+from ardswatch.streams.formats.hl7.structure import Fields, Order
+from ardswatch.streams.formats.hl7.syntax import at, parts, unescape
+from ardswatch.streams.formats.mapping import Coding, Plan, make_plan
+from ardswatch.streams.formats.outcome import Dropped, Unusable
+from ardswatch.streams.formats.profiles import REPLAY, Profile
+from ardswatch.streams.formats.specimens import SPECIMENS, UNKNOWN, specimen_of
+from ardswatch.streams.formats.values import FROM_GAS_ORDER, FROM_REGISTRATION, NULL, read_values
+
+STATUSES: Final = {
+    **dict.fromkeys(("P", "R", "S"), PRELIMINARY),
+    **dict.fromkeys(("", NULL, "F", "U", "V"), FINAL),
+    **dict.fromkeys(("C", "A", "B"), CORRECTED),
+    **dict.fromkeys(("D", "W"), RETRACTED),
+}
+"""OBX-11. Any other means that there is no result."""
+
+REPEATED: Final = 1 << len(ID)
+"""In a set of variables' bits: one of them may have come twice."""
+
+_VOIDING_FLAGS = {"INV", "DEMO", "TEST", "NAV", "CAL", "QUES"}
+_NUMERIC_TYPES = {"NM", "SN", "ST", "TX", "FT", ""}
+_CODED_TYPES = {"CE", "CWE", "CNE", "ID", "IS"}
+_PADDING = [""] * 15
+_FIO2, _FIO2_AND_GAS = ID["fio2"], 1 << ID["fio2"] | 1 << ID["pao2"]
+_NO_TIME = "|"  # no field can hold this
+_MAX_DEPTH = 8
+
+_RowKey = tuple[str, str, str, str, str, str]
+
+
+class Row(Struct, frozen=True, gc=False):
+    """What an OBX's type, code, sub-id, unit, flags and status decide, whatever its value."""
+
+    plan: Plan
+    type: str
+    status: int
+    dropped: Dropped | None  # no value is taken
+
+
+_Shortcut = tuple[Converter | None, int, int, int, int, Row]
+"""(convert, variable, its bit, status, rank, row). Without `convert`, a plain number is not all there is to it."""
+
+
+def codings(field: str, charset: str) -> list[Coding]:
+    found = parts(field.partition("~")[0], 6, charset)
+    return [Coding(*found[:3]), Coding(*found[3:])]
+
+
+class ResultReader:
+    def __init__(self, profile: Profile, charset: str) -> None:
+        self._profile = profile
+        self._charset = charset
+        self._plans = Cache(self._plan)
+        self._shortcuts = {
+            specimen: Cache[_RowKey, _Shortcut](lambda key, specimen=specimen: self._shortcut(key, specimen))  # type: ignore[misc]
+            for specimen in (UNKNOWN, *SPECIMENS)
+        }
+        self._specimens = Cache(self._specimen)
+
+    def plans(self) -> list[Plan]:
+        return list(self._plans.values())
+
+    def read(
+        self, order: Order, context: Context, readings: list[Reading], fallback_time: str, stated: str = ""
+    ) -> int:
+        """Add the order's readings, and return the bits of their variables.
+
+        `fallback_time` is for results that neither have a time nor inherit one.
+        """
+        request, results = order.request, order.results
+        if len(request) < 26:
+            request = request + [""] * 26
+        specimen = request[15] + stated
+        if order.specimens:
+            specimen += "".join(f"^{at(spm, 4)}^{at(spm, 5)}^{at(spm, 8)}" for spm in order.specimens)
+        shortcuts = self._shortcuts[self._specimens[specimen, request[4]]]
+        if request[25] == "X":  # the order was cancelled
+            results = [row for row in results if STATUSES.get(at(row, 11)) == RETRACTED]
+        if self._profile.prefer_sub_ids:
+            results = sorted(results, key=self._preference)
+
+        dropped = context.dropped
+        first_reading, first_dropped = len(readings), len(dropped)
+        times: _InheritedTimes | None = None
+        time_text, time_ms, seen = _NO_TIME, 0, 0
+        for fields in results:
+            if len(fields) < 15:
+                fields = fields + _PADDING
+            convert, variable, bit, status, rank, row = shortcuts[
+                fields[2], fields[3], fields[4], fields[6], fields[8], fields[11]
+            ]
+            text = fields[5]
+            if convert is None:
+                if row.dropped is not None:
+                    if text or row.status == RETRACTED:
+                        dropped.append(row.dropped)
+                    continue
+                if row.plan.target == SPECIMEN:
+                    if stated or not text:
+                        continue
+                    # It bears on the results before it too.
+                    del readings[first_reading:], dropped[first_dropped:]
+                    return self.read(order, context, readings, fallback_time, f"^{text}")
+            try:
+                own_time = fields[14]
+                if len(own_time) < 14:
+                    times = times or _InheritedTimes(order, fallback_time, context.header_time)
+                    own_time = times.of(fields, row)
+                if own_time != time_text:
+                    time_ms = context.time_ms(own_time)
+                    time_text = own_time
+                try:
+                    value = convert(float(text)) if convert is not None and "_" not in text else None
+                except ValueError:
+                    value = None
+                if value is not None:
+                    readings.append((time_ms, variable, value, status, rank))
+                    seen |= REPEATED if seen & bit else bit
+                    continue
+                for reading in read_values(self._profile, row.plan, self._texts(text, row), time_ms, status):
+                    readings.append(reading)
+                    seen |= REPEATED | 1 << reading[1]
+            except Unusable as unusable:
+                if text or row.status == RETRACTED:
+                    dropped.append(row.plan.dropped(unusable.cause, unusable.detail))
+
+        # An FiO2 typed on a blood gas request is less reliable than the ventilator's.
+        if seen & _FIO2_AND_GAS == _FIO2_AND_GAS and self._profile is not REPLAY:
+            readings[first_reading:] = [_as_typed_on_request(reading) for reading in readings[first_reading:]]
+        return seen
+
+    def _texts(self, value: str, row: Row) -> list[str]:
+        if row.type == "SN":
+            return ["".join(parts(value, 4, self._charset)) if value.count("^") < 4 and _is_one_sn(value) else "?"]
+        if row.plan.target in (OXYGEN_DEVICE, VENT_MODE) and "~" not in value:
+            found = parts(value, 9, self._charset)
+            return [found[index] for index in (0, 1, 3, 4, 8)]
+        return [unescape(value.rstrip("^~"), self._charset)]
+
+    def _preference(self, fields: Fields) -> int:
+        sub_id, wanted = at(fields, 4) + ".", self._profile.prefer_sub_ids
+        return next((place for place, start in enumerate(wanted) if sub_id.startswith(start + ".")), len(wanted))
+
+    def _specimen(self, key: tuple[str, str]) -> str:
+        stated, ordered = (
+            [unescape(text, self._charset) for text in field.replace("&", "^").replace("~", "^").split("^")]
+            for field in key
+        )
+        local = self._profile.specimens
+        return specimen_of(stated, local) or specimen_of(ordered, local, is_order=True)
+
+    def _plan(self, key: tuple[str, str, str]) -> Plan:
+        code, unit, specimen = key
+        # UCUM's "10^9/L" is often sent unescaped, and then looks like two components.
+        units = [text for coding in codings(unit.replace("10^", "10*"), self._charset) for text in coding[:2]]
+        return make_plan(self._profile, codings(code, self._charset), units, specimen)
+
+    def _shortcut(self, key: _RowKey, specimen: str) -> _Shortcut:
+        type, code, sub_id, unit, flags, letter = key
+        plan, type = self._plans[code, unit, specimen], type.strip().upper()
+        if self._profile is REPLAY and sub_id.isdecimal() and len(sub_id) < 3 and int(sub_id) <= FROM_REGISTRATION:
+            plan = Plan(plan.code, plan.name, plan.unit, plan.target, int(sub_id), plan.convert, plan.fault)
+        status = STATUSES.get(letter.partition("^")[0].strip().upper())
+        is_text = plan.target in (OXYGEN_DEVICE, VENT_MODE, SPECIMEN)
+        cause = ""
+        if plan.fault and not (plan.fault == "unknown_unit" and status == RETRACTED):
+            cause = plan.fault
+        elif plan.target == CHEST_REPORT:
+            cause = "not_used"
+        elif status is None:
+            cause = "no_value"
+        elif status != RETRACTED and _VOIDING_FLAGS & {
+            flag.partition("^")[0].strip() for flag in flags.upper().split("~")
+        }:
+            cause = "flagged"
+        elif type not in _NUMERIC_TYPES and not (is_text and type in _CODED_TYPES):
+            cause = "not_a_number"
+        if cause == "unmapped_code" and type not in _NUMERIC_TYPES | _CODED_TYPES:
+            cause = "not_used"
+        row = Row(plan, type, FINAL if status is None else status, plan.dropped(cause) if cause else None)
+        if cause or plan.target not in ID or status == RETRACTED:
+            return None, 0, 0, row.status, 0, row
+        return plan.convert, ID[plan.target], 1 << ID[plan.target], row.status, plan.rank, row
+
+
+def _is_one_sn(value: str) -> bool:
+    """A structured numeric is comparator^number^separator^number. Two numbers must not run together."""
+    comparator, _, separator, second = parts(value, 4)
+    return "^" not in value or (not comparator[-1:].isdigit() and (separator == "/" or not (separator or second)))
+
+
+def _as_typed_on_request(reading: Reading) -> Reading:
+    time_ms, variable, value, status, rank = reading
+    return (time_ms, variable, value, status, max(rank, FROM_GAS_ORDER)) if variable == _FIO2 and rank else reading
+
+
+class _InheritedTimes:
+    """Times for results that have none: that of the device or channel above them in OBX-4, else the order's."""
+
+    def __init__(self, order: Order, fallback: str, header_time: str) -> None:
+        stated = [at(order.request, 7), *(at(spm, 17) for spm in order.specimens)]
+        dates = [text for text in stated if text.strip() not in ("", NULL)]
+        # An order that gives only its date may be days older than the message.
+        if dates and dates[0][:8] != fallback[:8]:
+            fallback = ""
+        self._of_order = next(filter(has_time_of_day, stated), fallback)
+        self._of_message = header_time
+        self._of_devices = {
+            _path(fields[4]): fields[14]
+            for fields in order.results
+            if len(fields) > 14 and fields[14] and not fields[5] and not fields[2]
+        }
+
+    def of(self, fields: Fields, row: Row) -> str:
+        own = fields[14]
+        if own and has_time_of_day(own):
+            return own
+        inherited = self._of_order
+        if self._of_devices:
+            path = _path(fields[4])
+            above = (self._of_devices.get(path[:depth]) for depth in range(len(path) - 1, 0, -1))
+            inherited = next(filter(None, above), inherited)
+        if inherited and (not own or own.strip() in ("", NULL) or own[:8] == inherited[:8]):
+            return inherited
+        is_fact = row.plan.target in BY_NAME and BY_NAME[row.plan.target].cadence is Cadence.FACT
+        return self._of_message if is_fact else ""
+
+
+def _path(sub_id: str) -> tuple[str, ...]:
+    """
+    >>> _path("1.2.0.0"), _path("1.0.1")
+    (('1', '2'), ('1', '0', '1'))
+    """
+    steps = sub_id.split(".", _MAX_DEPTH)
+    while steps and steps[-1] == "0":
+        steps.pop()
+    return tuple(steps)

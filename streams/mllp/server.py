@@ -1,0 +1,214 @@
+"""Receive HL7 over MLLP, and answer each message only once it is durable."""
+
+import asyncio
+import logging
+import socket
+import ssl
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from typing import Final
+
+from ardswatch.streams.formats.decoder import Decoder, routing_key
+from ardswatch.streams.formats.hl7.ack import Verdict, ack_code, header_fields, make_ack
+from ardswatch.streams.formats.hl7.syntax import BOM, is_one_bare_message, split_messages
+from ardswatch.streams.formats.outcome import MAX_MESSAGE_BYTES, Refused
+from ardswatch.streams.formats.profiles import Profile
+from ardswatch.streams.mllp.access import AllowList, require_guard
+from ardswatch.streams.mllp.framing import Frame, Framer, frame
+
+Publish = Callable[[str, bytes, int], Awaitable[object]]
+"""(key, message, received_ms). Returns once the message is durable, and raises if it could not be made so."""
+
+MAX_CONNECTIONS: Final = 4096
+MAX_HELD_BYTES: Final = 32 * MAX_MESSAGE_BYTES
+"""In unfinished frames, over all connections."""
+STALL_S: Final = 60.0
+"""A sender may be silent between messages for ever, but not within one, nor leave its answers unread."""
+
+_READ_BYTES = 2**16
+_HOLD_S = 0.5
+_UNAVAILABLE = "the message could not be stored: send it again"
+
+log = logging.getLogger(__name__)
+
+
+class MllpServer:
+    """Each connection has one message in flight, so that what is acknowledged is stored in the order it was sent.
+
+    Refused messages are published too, so that they are counted and kept as dead letters. `observe` is told what
+    became of each message (accepted, refused, retry, too_large) and of each connection that was turned away or cut
+    (not_allowed, too_many_connections, not_mllp, stalled, overloaded).
+    """
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        publish: Publish,
+        host: str = "127.0.0.1",
+        port: int = 2575,
+        *,
+        tls: ssl.SSLContext | None = None,
+        allow: Iterable[str] = (),
+        observe: Callable[[str], object] = lambda outcome: None,
+        max_connections: int = MAX_CONNECTIONS,
+        max_held_bytes: int = MAX_HELD_BYTES,
+        stall_s: float = STALL_S,
+    ) -> None:
+        self._allowed = AllowList(allow)
+        require_guard("MLLP", host, self._allowed, tls)
+        self.host, self.port = host, port
+        self._decoder, self._publish, self._tls, self._observe = decoder, publish, tls, observe
+        self._max_connections, self._max_held_bytes, self._stall_s = max_connections, max_held_bytes, stall_s
+        self._held_bytes = 0
+        self._server: asyncio.Server | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._waiting: set[asyncio.Task[None]] = set()
+        self._is_stopping = False
+
+    @property
+    def connections(self) -> int:
+        return len(self._tasks)
+
+    async def start(self) -> None:
+        """With a port of 0, `port` then holds the one that the system chose."""
+        self._server = await asyncio.start_server(self._accept, self.host, self.port, backlog=1024)
+        self.port = self._server.sockets[0].getsockname()[1]
+
+    async def stop(self, grace_s: float = 5) -> None:
+        """Answer the messages that are being stored, and close every connection."""
+        self._is_stopping = True
+        if self._server:
+            self._server.close()
+        for task in self._waiting:
+            task.cancel()
+        if self._tasks:
+            _, late = await asyncio.wait(self._tasks, timeout=grace_s)
+            for task in late:
+                task.cancel()
+            await asyncio.gather(*late, return_exceptions=True)
+
+    async def __aenter__(self) -> "MllpServer":
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Before any TLS handshake, so that those who are turned away cost nothing."""
+        peer = writer.get_extra_info("peername")
+        if not peer or not self._allowed.admits(peer[0]):
+            self._cut(writer, "not_allowed")
+        elif len(self._tasks) >= self._max_connections or self._is_stopping:
+            self._cut(writer, "too_many_connections")
+        else:
+            if self._tls:
+                writer.transport.pause_reading()  # type: ignore[attr-defined]
+            task = asyncio.create_task(self._serve(reader, writer))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    def _cut(self, writer: asyncio.StreamWriter, cause: str) -> None:
+        log.warning("closed an MLLP connection from %s: %s", (writer.get_extra_info("peername") or "?")[0], cause)
+        self._observe(cause)
+        writer.transport.abort()
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            # Finds the peers that vanished without closing, which would otherwise fill the connection limit.
+            writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            if self._tls:
+                await writer.start_tls(self._tls, ssl_handshake_timeout=self._stall_s)
+            await self._converse(reader, writer)
+        except TimeoutError:
+            self._cut(writer, "stalled")
+        except ssl.SSLError:
+            self._cut(writer, "not_allowed")
+        except OSError:
+            pass  # the sender went away, and will send again what it has no answer to
+        finally:
+            writer.close()
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        framer, held_bytes, is_new = Framer(), 0, True
+        try:
+            while data := await self._read(reader, self._stall_s if framer.is_mid_frame else None):
+                frames = framer.feed(data)
+                self._held_bytes += framer.held_bytes - held_bytes
+                held_bytes = framer.held_bytes
+                if held_bytes > _READ_BYTES and self._held_bytes > self._max_held_bytes:
+                    return self._cut(writer, "overloaded")
+                # Bare HL7, HTTP or TLS would otherwise wait for an answer for ever.
+                if (
+                    is_new
+                    and not frames
+                    and not framer.is_mid_frame
+                    and data.removeprefix(BOM).strip(b"\0\r\n \xef\xbb\xbf")
+                ):
+                    return self._cut(writer, "not_mllp")
+                is_new = is_new and not frames
+                for one in frames:
+                    if answer := await self._answer(one):
+                        writer.write(frame(answer))
+                    if self._is_stopping or writer.is_closing():
+                        return None
+                if writer.transport.get_write_buffer_size():
+                    await asyncio.wait_for(writer.drain(), self._stall_s)
+        finally:
+            self._held_bytes -= held_bytes
+
+    async def _read(self, reader: asyncio.StreamReader, timeout_s: float | None) -> bytes:
+        task = asyncio.current_task()
+        assert task
+        self._waiting.add(task)
+        try:
+            reading = reader.read(_READ_BYTES)
+            return await (reading if timeout_s is None else asyncio.wait_for(reading, timeout_s))
+        finally:
+            self._waiting.discard(task)
+
+    async def _answer(self, received: Frame) -> bytes:
+        raw, now_ms = received.content, time.time_ns() // 1_000_000
+        if not received.is_whole:
+            self._observe("too_large")
+            refused = Refused("too_large")
+            msh = header_fields(raw)
+            code = ack_code(msh, self._decoder.hl7_profile(msh), "refused")
+            return make_ack(msh, code, now_ms, refused.cause, str(refused)) if code else b""
+        if is_one_bare_message(raw):
+            return (await self._store(raw, now_ms))[1]
+        answers, is_down = [], False
+        for message in list(split_messages(raw)) or ([raw] if not raw.strip() else []):
+            verdict, answer = await self._store(message, now_ms, is_down=is_down)
+            is_down = verdict == "retry"
+            answers.append(answer)
+        if raw.removeprefix(BOM).lstrip()[:3] not in (b"FHS", b"BHS") and len(answers) == 1:
+            return answers[0]
+        return b"BHS|^~\\&|ARDSWATCH\r%bBTS|%d\r" % (b"".join(answers), sum(map(bool, answers)))
+
+    async def _store(self, raw: bytes, received_ms: int, *, is_down: bool = False) -> tuple[Verdict, bytes]:
+        msh = header_fields(raw)
+        profile: Profile = self._decoder.hl7_profile(msh)
+        verdict: Verdict = "accepted"
+        key = cause = text = ""
+        try:
+            key = routing_key(self._decoder.decode(raw, received_ms))
+        except Refused as refused:
+            verdict, cause, text = "refused", refused.cause, str(refused)
+        while is_down or not await self._published(key, raw, received_ms):
+            if ack_code(msh, profile, "retry"):
+                verdict, cause, text = "retry", "unavailable", _UNAVAILABLE
+                break
+            # This sender cannot be told to send it again, so it is made to wait instead.
+            is_down = False
+            await asyncio.sleep(_HOLD_S)
+        self._observe(verdict)
+        code = ack_code(msh, profile, verdict)
+        return verdict, make_ack(msh, code, received_ms, cause, text) if code else b""
+
+    async def _published(self, key: str, raw: bytes, received_ms: int) -> bool:
+        with suppress(Exception):  # whatever went wrong, the message is not durable
+            await self._publish(key, raw, received_ms)
+            return True
+        return False
