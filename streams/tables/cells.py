@@ -19,6 +19,7 @@ from ardswatch.streams.tables.spellings import AMBIGUOUS_NUMBER, MISSING, Unread
 _ISO_WITH_ZONE = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d+)?(Z|[+-]\d\d:\d\d)$"
 _ROUNDED_BY_SPREADSHEET = r"^\d([.,]\d+)?E\+\d\d$"
 _EARLIEST_MS, _LATEST_MS = (to_ms(datetime.fromisoformat(f"{year}-01-01T00:00Z")) for year in (1800, 3000))
+_GAP = r"[\s\x00\u200b\ufeff]+"
 _NAME_GAP = re.compile(r"[\s_-]+")
 
 
@@ -66,7 +67,10 @@ class Table(ABC):
     def identifiers(self, batch: pl.DataFrame, name: str) -> pl.Series:
         """Kept as text, so that 007 and 7 stay two patients."""
         column = self.required(batch, self.text(batch, name))
-        if column.unique().str.contains(_ROUNDED_BY_SPREADSHEET).any():
+        distinct = column.unique()
+        if distinct.str.contains(_GAP).any():  # gaps that look alike must not make two patients of one
+            column = self.required(batch, column.str.replace_all(_GAP, " ").str.strip_chars().replace("", None))
+        if distinct.str.contains(_ROUNDED_BY_SPREADSHEET).any():
             cause = f"{name} has been rounded by a spreadsheet, as in 1.23E+11: export the column as text"
             self.refuse(batch, column.str.contains(_ROUNDED_BY_SPREADSHEET), cause)
         return column

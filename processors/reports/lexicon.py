@@ -1,0 +1,216 @@
+"""The phrases that the report reader knows. The longest phrase wins, so `no change` is not `no`.
+
+Phrases are separated by commas. `(a|b)` offers a choice, and `(a|)` makes `a` optional.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+
+class Kind(Enum):
+    OPACITY = auto()  # a finding in the lung, on the side that the report names
+    BOTH_LUNGS = auto()  # an opacity that is in both lungs unless a side is named
+    EXCLUDED = auto()  # effusion, collapse or nodules, which Berlin does not count
+    CAUSE = auto()  # another explanation for an opacity
+    CARDIAC = auto()
+    OTHER = auto()
+    NORMAL = auto()
+
+    LEFT = auto()
+    RIGHT = auto()
+    BOTH = auto()
+    WIDESPREAD = auto()  # both sides, unless one is named
+    SCATTERED = auto()  # perhaps both sides
+    FOCAL = auto()
+    PLACE = auto()
+    ONLY = auto()  # the side that follows replaces any named before
+
+    NO = auto()
+    GONE = auto()  # negates what stands before it
+    RESOLVED = auto()  # negates what follows at once, or else what stands before it
+    NO_NEW = auto()  # says nothing of what was there already
+    MAYBE = auto()
+    MAYBE_AFTER = auto()
+    LIKELY = auto()
+    QUESTION = auto()  # what follows is asked about, or is in the past
+    UNCHANGED = auto()
+    UNSEEN = auto()
+    AFFIRMS = auto()
+    VERB = auto()
+    NOTHING = auto()
+
+    EXPLAINS = auto()
+    COMMA = auto()
+    AND = auto()
+    OR = auto()
+    WITH = auto()
+    BUT = auto()
+
+
+class Cue(NamedTuple):
+    kind: Kind
+    concept: str
+    words: str
+
+
+_FINDINGS = {
+    Kind.OPACITY: {
+        "opacity": """opacit(y|ies), opacification(s|), opacified, haziness, haze, white out, whiteout, shadowing,
+            (patchy|hazy|fluffy|streaky|parenchymal|pulmonary|lung|alveolar|confluent|ill defined) densit(y|ies),
+            (bibasilar|basilar|perihilar|interstitial|airspace) densit(y|ies), b lines,
+            (patchy|hazy|airspace|alveolar|interstitial|reticular|linear|confluent) (and |)nodular opacities""",
+        "airspace disease": """(air space|airspace|alveolar|parenchymal) (disease|process|filling|abnormality),
+            (air space|airspace|alveolar|parenchymal) (abnormalities|changes|pattern)""",
+        "infiltrate": "infiltrat(e|es|ion|ions|ive)",
+        "consolidation": "consolidat(ion|ions|ive|ed)",
+        "ground glass": "ground glass, groundglass, ggo(s|), crazy paving",
+        "pneumonia": "(broncho|)pneumonia(s|), pneumonitis, pna",
+        "contusion": "(pulmonary|lung) contusion(s|)",
+        "similar": "similar (changes|findings|change|process), similarly (affected|involved), involvement",
+    },
+    Kind.BOTH_LUNGS: {
+        "edema": "edema, oedema",
+        "ards": """ards, (acute|adult) respiratory distress syndrome, diffuse alveolar damage, acute lung injury""",
+    },
+    Kind.EXCLUDED: {
+        "atelectasis": """atelecta(sis|ses|tic), collapse(d|), volume loss, hypoventilat(ion|ory), crowding,
+            atelectatic (opacity|opacities|changes)""",
+        "effusion": "effusion(s|), pleural fluid, h(a|)emothora(x|ces), empyema, pleural (opacity|opacities)",
+        "nodule": """nodule(s|), mass(es|), granuloma(s|ta|), metasta(sis|ses), metastatic disease,
+            (nodular|round|rounded|calcified|calcific) (pulmonary |)(opacity|opacities|density|densities)""",
+    },
+    Kind.CAUSE: {
+        "aspiration": "aspiration",
+        "infection": "infection(s|), infectious, inflammatory, inflammation, covid",
+        "hemorrhage": "h(a|)emorrhage",
+        "scarring": "scar(s|ring|), fibro(sis|tic)",
+        "interstitial disease": "interstitial (lung |)disease, ild, chronic lung disease",
+        "interstitial markings": "interstitial (markings|prominence|thickening|pattern), septal thickening",
+        "bronchiectasis": "bronchiectasis",
+    },
+    Kind.CARDIAC: {
+        "cardiomegaly": """cardiomegaly, cardiac enlargement, enlarged (heart|cardiac silhouette),
+            (heart|heart size|cardiac silhouette) (is |remains |)(mildly |moderately |markedly |severely |)enlarged,
+            enlargement of the (heart|cardiac silhouette)""",
+        "heart failure": "(congestive |)(heart|cardiac) failure, chf, congestive failure, cardiogenic, hydrostatic",
+        "congestion": """(pulmonary |)(vascular |venous |)congestion, cephali(z|s)ation, vascular engorgement,
+            pulmonary venous hypertension, vascular redistribution, upper lobe diversion""",
+        "fluid overload": "(fluid|volume) overload",
+        "kerley lines": "kerley (b |)lines",
+    },
+    Kind.OTHER: {
+        "noncardiogenic": "non cardiogenic, noncardiogenic",
+        "pneumothorax": "(hydro|)pneumothora(x|ces), ptx",
+        "pneumomediastinum": "pneumomediastinum",
+        "air bronchogram": "air bronchogram(s|)",
+        "emphysema": "emphysema(tous|), copd, hyperinflat(ed|ion), hyperexpan(ded|sion)",
+        "subcutaneous emphysema": "subcutaneous (emphysema|air|gas)",
+        "low volumes": "low (lung |)volumes, hypoinflat(ed|ion)",
+        "endotracheal tube": "(endotracheal|et|tracheostomy) tube, ett, intubat(ed|ion), tracheostomy",
+        "chest tube": "(chest|thoracostomy) (tube|tubes|drain|drains), pigtail",
+        "line": "catheter(s|), picc, (central|venous|ij|jugular|subclavian) line(s|), port, cannula(s|e|), tube(s|)",
+        "pacemaker": "pacemaker, pacer, (a|)icd, defibrillator",
+        "sternotomy": "sternotomy, cabg",
+        "fracture": "fracture(s|)",
+        "embolism": "embol(ism|us|i)",
+        "adenopathy": "(lymph|)adenopathy, lymph node(s|)",
+        "pleural thickening": "pleural (thickening|plaque|plaques), blunt(ing|ed)",
+        "pericardial effusion": "pericardial effusion",
+        "outside the lungs": """(soft tissue|subcutaneous|wall|extremity|leg|peripheral|laryngeal|cerebral) (o|)edema,
+            (soft tissue|metallic|breast|sinus|mediastinal|paratracheal|sclerotic) opacit(y|ies), nipple(s|),
+            (fatty|marrow) infiltration, artifact(s|ual|), artefact(s|), overlying soft tissue(s|), breast tissue,
+            (contrast|arterial|vascular|suboptimal) opacification, opacification of the pulmonary arteries""",
+    },
+    Kind.NORMAL: {
+        "clear": "clear, clear airspace disease, (well|normally) aerated, unremarkable, normal, spar(ed|ing)",
+        "acute disease": "(acute|active) (cardiopulmonary |pulmonary |)(disease|process|findings|abnormality)",
+    },
+}
+
+_SEEN = "(seen|identified|present|evident|visible|visualized|visualised|demonstrated|appreciated|apparent|noted|found)"
+_CUES = {
+    Kind.LEFT: "left, lt, l, lll, lul, lingula(r|), retrocardiac",
+    Kind.RIGHT: "right, rt, r, rll, rul, rml, middle lobe",
+    Kind.BOTH: """bilateral(ly|), bilat, b / l, both, bibas(ilar|al|ally), bi bas(ilar|al), biapical, each lung,
+        either (lung|side|base), all (five |5 |four |4 |)(lobes|quadrants), bat(s|) wing, batwing, contralateral""",
+    Kind.WIDESPREAD: """diffuse(ly|), widespread, generali(z|s)ed, lungs, bases, apices, lobes, lung (fields|zones),
+        (lower|mid|upper) zones, hemithoraces, symmetric(al|)""",
+    Kind.SCATTERED: "multifocal, multi focal, multilobar, scattered, extensive, interstitial, perihilar",
+    Kind.FOCAL: "focal, lobar, unilateral, one lung, lobe",
+    Kind.PLACE: "lung, base, basilar, basal, apex, apical, zone, midlung, hemithorax, infrahilar, side(d|)",
+    Kind.ONLY: "(confined|limited|restricted) to, only (in|on|at)",
+    Kind.NO: """no, not, without, w / o, negative for, (free|clear) of, absence of, neither, never, nor, rather than,
+        den(y|ies|ied|ying), (resolution|clearing|clearance|removal) of, complete (clearing|resolution) of,
+        (fails|failed) to (reveal|show|demonstrate), no longer (shows|demonstrates),
+        (ruled|rules) (him |her |)out for""",
+    Kind.GONE: f"""(no longer|not) (well |clearly |definitely |currently |again |){_SEEN}, no longer, (is|are) absent,
+        (has|have|is|are|had) (now |since |completely |fully |entirely |essentially |all |)(resolved|cleared|gone),
+        (was|were|is|are|been) (ruled out|excluded|negative|removed), unlikely, none, no $, disappeared,
+        (is|are) less likely""",
+    Kind.RESOLVED: "resolved, cleared, absent",
+    Kind.NO_NEW: "(no|without) (definite |evidence of |)(new|additional|other|further|worsening|superimposed)",
+    Kind.MAYBE: """possibl(e|y), may, might, could, can, perhaps, question(able|), question of, query, equivocal,
+        (cannot|can not|can t|difficult to|unable to|not possible to|does not|do not|hard to) (entirely |)exclude,
+        (cannot|can not|can t|difficult to|unable to|does not) rule out, suspect(ed|), suspicio(n|us), possibility of,
+        concern(ing|), worrisome, differential, considerations, suggestion of, borderline for""",
+    Kind.MAYBE_AFTER: """(cannot|can not|can t|could not) be (entirely |completely |definitely |)(excluded|ruled out),
+        not (be |)(entirely |completely |definitely |)(excluded|ruled out), (difficult|hard) to exclude $,
+        (is|are|remains) (also |)(possible|suspected|questioned|a possibility|a consideration|difficult to exclude),
+        (may|might|could) (also |)be present, (should|could|may) (also |)be considered, ?""",
+    Kind.LIKELY: "likely, probabl(e|y), presum(ed|ably), favo(u|)r(ed|s|ing|), most, in part, partly",
+    Kind.QUESTION: """(evaluate|evaluation|assess|assessment|eval|correlate|monitor|look|check) (clinically |)for,
+        rule out, r / o, to exclude, history of, h / o, hx of, if, risk (of|for), (to|for) (ensure|document|confirm),
+        (prior|previous|earlier) (study|exam|examination|film|radiograph|ct) (showed|demonstrated|had shown)""",
+    Kind.UNCHANGED: """(no|without|little) (significant |appreciable |substantial |relevant |)(interval |)change(s|),
+        not (significantly |substantially |appreciably |)changed, unchanged, stable""",
+    Kind.UNSEEN: "nondiagnostic, non diagnostic, uninterpretable, (not|cannot be) (included|assessed|evaluated|imaged)",
+    Kind.AFFIRMS: f"""not {_SEEN} (previously|before|earlier|yesterday), not previously {_SEEN},
+        not {_SEEN} (on|in) (the |)(prior|previous|earlier|last|comparison|yesterday),
+        (no|without) (significant |appreciable |substantial |)(interval |)(improvement|resolution|clearing),
+        (no|without) (significant |)(interval |)(increase|decrease|progression|worsening of|worsening in),
+        not (yet |significantly |fully |completely |entirely |)(improved|resolved|cleared|worsened|progressed),
+        (partial|incomplete|near|near complete|nearly complete|almost complete|slight|some) (interval |)clearing,
+        (partial|incomplete|near|near complete|nearly complete|almost complete) (interval |)(resolution|clearance),
+        (partially|partly|incompletely|nearly|almost|largely|mostly) (completely |)(resolved|cleared),
+        persistent, persisting, residual, continued, ongoing, worsening, worsened, increas(ed|ing), new, again, now,
+        improv(ed|ing), decreas(ed|ing), resolving, mild, moderate, severe, patchy, dense, marked, progressive""",
+    Kind.VERB: "is, are, was, were, has, have, persist(s|), remain(s|), show(s|), demonstrate(s|)",
+    Kind.NOTHING: """not only, gram negative, (left|right) (ventric|atri)(le|ular|um|al), without (iv |)contrast,
+        with and without, most (prominent|pronounced|notable|notably|marked|severe|confluent|recent),
+        (in|into) the (differential|setting)""",
+    Kind.EXPLAINS: """represent(s|ing|), reflect(s|ing|), (due|secondary|related|attributable|attributed|owing) to,
+        (consistent|compatible|in keeping) with, c / w, (explained|caused|accounted for) by, suggest(s|ing|ive|),
+        indicat(e|es|ing|ive)""",
+    Kind.COMMA: "(",
+    Kind.AND: "and, as well as, plus, &",
+    Kind.OR: "or, /, and / or, versus, vs, vs .",
+    Kind.WITH: "., with, which, including, on a background of, superimposed (on|upon)",
+    Kind.BUT: """but, however, although, though, whereas, while, yet, except, (aside|apart) from, other than, otherwise,
+        there (is|are|has|have|remains|remain), ;, out of proportion to, more than (can be|expected),
+        not (be |)(fully |entirely |completely |solely |)(explained|accounted for|attributable)""",
+}
+_CHOICE = re.compile(r"\(([^()]*\|[^()]*)\)")
+
+
+def _expand(phrases: str) -> Iterator[tuple[str, ...]]:
+    """
+    >>> list(_expand("no (new |)mass(es|)"))
+    [('no', 'new', 'masses'), ('no', 'new', 'mass'), ('no', 'masses'), ('no', 'mass')]
+    """
+    for phrase in phrases.split(","):
+        for parts in product(*(part.split("|") for part in _CHOICE.split(phrase))):
+            yield tuple("".join(parts).split())
+
+
+@cache
+def phrases() -> tuple[dict[tuple[str, ...], Cue], frozenset[tuple[str, ...]]]:
+    """Each phrase's cue, and all that a phrase can begin with."""
+    entries = [(kind, concept, text) for kind, concepts in _FINDINGS.items() for concept, text in concepts.items()]
+    entries += [(kind, "", text) for kind, text in _CUES.items()]
+    cues = {words: Cue(kind, concept, " ".join(words)) for kind, concept, text in entries for words in _expand(text)}
+    cues[(",",)] = Cue(Kind.COMMA, "", ",")
+    return cues, frozenset(words[:length] for words in cues for length in range(1, len(words) + 1))

@@ -1,0 +1,240 @@
+"""What one sentence mentions: on which side, and whether it is affirmed, hedged or denied.
+
+A sentence is cut into clauses at words such as `but`, and a clause into phrases at commas and conjunctions.
+Each rule is one pass over the phrases.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import pairwise
+
+from ardswatch.processors.reports.lexicon import Cue, Kind, phrases
+
+_WORD = re.compile(r"[a-z0-9]+|[,;/(?&]|\.(?= )")
+_FINDINGS = {Kind.OPACITY, Kind.BOTH_LUNGS, Kind.EXCLUDED, Kind.CAUSE, Kind.CARDIAC, Kind.OTHER, Kind.NORMAL}
+_NAMED_SIDES = {Kind.LEFT, Kind.RIGHT, Kind.BOTH}
+_SIDES = _NAMED_SIDES | {Kind.WIDESPREAD, Kind.SCATTERED, Kind.FOCAL}
+_JOINS = {Kind.COMMA, Kind.AND, Kind.OR, Kind.WITH, Kind.EXPLAINS}
+_OPENS_SCOPE = {Kind.NO, Kind.NO_NEW, Kind.QUESTION, Kind.MAYBE, Kind.LIKELY}
+_STATES = {Kind.AFFIRMS, Kind.UNCHANGED, Kind.VERB}
+_SIDE_FILLERS = {"greater", "more", "worse", "than", "on", "the", "in", "at", "upper", "lower", "middle", "mid", "to"}
+_SIDE_FILLERS |= {"slightly", "much", "predominantly", "lesser", "extent", "degree", "a", "less", "so", "also", "$"}
+
+
+class Stance(Enum):
+    AFFIRMED = auto()
+    HEDGED = auto()
+    DENIED = auto()
+    UNSAID = auto()  # asked about, or denied only of what is new
+
+
+@dataclass(slots=True)
+class Mention:
+    cue: Cue
+    sides: frozenset[Kind]
+    stance: Stance
+    is_basal: bool = False
+    explained: Stance | None = None
+    """How firmly the sentence puts an opacity down to nothing but effusion, collapse or nodules."""
+
+
+@dataclass(slots=True)
+class _Phrase:
+    join: Kind | None
+    findings: list[Cue] = field(default_factory=list)
+    kinds: set[Kind] = field(default_factory=set)
+    sides: set[Kind] = field(default_factory=set)
+    side_comes_last: bool = False
+    has_other_words: bool = False
+    is_basal: bool = False
+    closing_words: str = ""
+    stance: Stance = Stance.AFFIRMED
+
+
+def cues(text: str) -> Iterator[Cue]:
+    """The phrases of the lexicon, and between them each other word as a cue of no kind."""
+    known, beginnings = phrases()
+    words = (*_WORD.findall(text.lower()), "$")
+    start = 0
+    while start < len(words):
+        cue, stop, end = Cue(Kind.NOTHING, "", words[start]), start + 1, start + 1
+        while end <= len(words) and (candidate := words[start:end]) in beginnings:
+            if candidate in known:
+                cue, stop = known[candidate], end
+            end += 1
+        yield cue
+        start = stop
+
+
+def mentions(sentence: Iterable[Cue]) -> list[Mention]:
+    found: list[Mention] = []
+    for clause in _clauses(sentence):
+        _apply_leading_cues(clause)
+        _apply_trailing_cues(clause)
+        _attach_lone_sides(clause)
+        here = _explain(clause) or _elliptic(clause, found[-1:])
+        if found and here and here[0].stance is Stance.HEDGED and here[0].cue.kind is Kind.OPACITY:
+            here[0].sides = here[0].sides or found[-1].sides  # `bibasilar atelectasis, but pneumonia is possible`
+        found += here
+    return found
+
+
+def _clauses(sentence: Iterable[Cue]) -> list[list[_Phrase]]:
+    clauses = [[_Phrase(None)]]
+    for cue in sentence:
+        kind, phrase = cue.kind, clauses[-1][-1]
+        if kind is Kind.BUT:
+            clauses.append([_Phrase(None)])
+            continue
+        if kind is Kind.RESOLVED:
+            kind = Kind.GONE if phrase.findings or Kind.VERB in phrase.kinds else Kind.NO
+        elif cue.words == "?" and not phrase.findings:
+            kind = Kind.MAYBE
+        if kind in _JOINS:
+            clauses[-1].append(_Phrase(kind))
+            continue
+        if kind in _OPENS_SCOPE and phrase.findings:
+            clauses[-1].append(phrase := _Phrase(Kind.WITH))
+        phrase.kinds.add(kind)
+        phrase.is_basal = phrase.is_basal or cue.words.startswith(("bas", "bibas"))
+        if kind in _FINDINGS:
+            phrase.findings.append(cue)
+        elif kind in _SIDES:
+            phrase.sides.add(kind)
+            phrase.side_comes_last = bool(phrase.findings)
+        elif kind is Kind.ONLY:
+            phrase.sides.clear()
+        elif kind in (Kind.GONE, Kind.MAYBE_AFTER):
+            phrase.closing_words = cue.words
+        elif kind is Kind.NOTHING and cue.words not in _SIDE_FILLERS:
+            phrase.has_other_words = True
+    return clauses
+
+
+def _apply_leading_cues(clause: list[_Phrase]) -> None:
+    """`No` and `possible` reach along a list, and stop where a new statement begins."""
+    or_follows = [False]
+    for phrase in reversed(clause[1:]):
+        or_follows.append(phrase.join is Kind.OR or (or_follows[-1] and not phrase.kinds & _OPENS_SCOPE))
+    stance, has_object = Stance.AFFIRMED, False
+    for phrase, in_list in zip(clause, reversed(or_follows), strict=True):
+        if has_object and _starts_statement(phrase, in_list):
+            stance = Stance.AFFIRMED
+        if phrase.kinds & _OPENS_SCOPE:
+            has_object = False
+        if Kind.NO in phrase.kinds:
+            stance = Stance.DENIED
+        elif phrase.kinds & {Kind.NO_NEW, Kind.QUESTION}:
+            stance = Stance.UNSAID
+        elif Kind.MAYBE in phrase.kinds and stance is Stance.AFFIRMED:
+            stance = Stance.HEDGED
+        phrase.stance = stance
+        has_object = has_object or bool(phrase.findings) or phrase.has_other_words
+
+
+def _starts_statement(phrase: _Phrase, in_list: bool) -> bool:
+    if phrase.join is Kind.WITH:
+        return True
+    if phrase.join is Kind.COMMA and in_list:
+        return bool(phrase.kinds & {Kind.UNCHANGED, Kind.VERB, Kind.MAYBE}) or {Kind.AFFIRMS, Kind.BOTH} <= phrase.kinds
+    if phrase.join is Kind.COMMA:
+        return bool(phrase.kinds & (_STATES | _NAMED_SIDES | {Kind.WIDESPREAD, Kind.MAYBE, Kind.LIKELY}))
+    return phrase.join is Kind.AND and bool(phrase.kinds & _STATES)
+
+
+def _apply_trailing_cues(clause: list[_Phrase]) -> None:
+    """`Have resolved` and `cannot be excluded` reach back over their subject, which may be a list."""
+    stance, is_singular, in_list, has_subject = None, False, False, False
+    for phrase in reversed(clause):
+        if phrase.closing_words:
+            stance = Stance.DENIED if Kind.GONE in phrase.kinds else Stance.HEDGED
+            is_singular, in_list, has_subject = phrase.closing_words.startswith(("has ", "is ", "was ")), False, False
+        elif Kind.VERB in phrase.kinds or (has_subject and phrase.kinds & {Kind.UNCHANGED}):
+            stance = None
+        if stance is None:
+            continue
+        if phrase.stance is Stance.AFFIRMED or stance is Stance.DENIED:
+            phrase.stance = stance
+        has_subject = has_subject or bool(phrase.findings)
+        in_list = in_list or phrase.join is Kind.OR or (phrase.join is Kind.AND and not is_singular)
+        if has_subject and not (in_list and phrase.join in (Kind.AND, Kind.OR, Kind.COMMA)):
+            stance = None
+
+
+def _attach_lone_sides(clause: list[_Phrase]) -> None:
+    """As in `right and left lower lobe opacities` and `opacities in the right apex and left base`."""
+    last_finding = max((at for at, phrase in enumerate(clause) if phrase.findings), default=-1)
+    previous: _Phrase | None = None
+    waiting: set[Kind] = set()
+    for at, phrase in enumerate(clause):
+        if phrase.findings:
+            phrase.sides |= waiting
+            previous, waiting = phrase, set()
+        elif not phrase.has_other_words or phrase.kinds & {Kind.PLACE, Kind.FOCAL, Kind.WIDESPREAD}:
+            following = clause[min(at + 1, last_finding)]
+            opens_next = at < last_finding and following.join is Kind.AND and bool(following.sides)
+            if previous is None or (opens_next and not previous.side_comes_last and phrase.join is not Kind.COMMA):
+                waiting |= phrase.sides
+            elif phrase.stance is previous.stance or phrase.stance is Stance.HEDGED:
+                previous.sides |= phrase.sides
+            elif phrase.stance is Stance.AFFIRMED and previous.stance is Stance.DENIED:
+                phrase.findings = previous.findings[-1:]  # `has resolved on the left and persists on the right`
+    stated = [phrase for phrase in clause if phrase.findings]
+    for before, after in pairwise(stated):
+        if after.join is Kind.OR and before.findings[-1].kind in (Kind.EXCLUDED, Kind.CAUSE):
+            after.stance = Stance.HEDGED if after.stance is Stance.AFFIRMED else after.stance
+        elif after.join is Kind.OR and after.findings[0].kind is Kind.EXCLUDED and before.stance is Stance.AFFIRMED:
+            before.stance = Stance.HEDGED
+        if after.join in (Kind.AND, Kind.OR) and not before.sides and after.side_comes_last:
+            before.sides = after.sides
+        elif _shares_side(before, after):
+            after.sides = after.sides | before.sides
+
+
+def _shares_side(before: _Phrase, after: _Phrase) -> bool:
+    """As in `bibasilar atelectasis or pneumonia`. Oedema beside a left effusion is still in both lungs."""
+    if after.sides - {Kind.SCATTERED} or before.findings[-1].kind in (Kind.OTHER, Kind.NORMAL, Kind.CARDIAC):
+        return False
+    is_alternative = after.join in (Kind.OR, Kind.EXPLAINS) or after.stance is Stance.HEDGED
+    if after.findings[0].kind is Kind.BOTH_LUNGS:
+        explains = before.findings[-1].kind is Kind.OPACITY and (is_alternative or Kind.LIKELY in after.kinds)
+        return after.join is Kind.OR or (explains and after.join is not Kind.AND)
+    return is_alternative or after.join is not Kind.COMMA
+
+
+def _explain(clause: list[_Phrase]) -> list[Mention]:
+    """Read `opacities, likely atelectasis`: what follows the link explains the opacities that stand before it."""
+    found: list[Mention] = []
+    subjects: list[Mention] = []
+    causes: list[Mention] = []
+    linked, is_firm = False, True
+    for phrase in clause:
+        guesses = bool(phrase.kinds & {Kind.MAYBE, Kind.LIKELY})
+        if linked and causes and phrase.sides & _NAMED_SIDES and phrase.join in (Kind.COMMA, Kind.AND, Kind.WITH):
+            _settle(subjects, causes, is_firm)
+            subjects, causes, linked, is_firm = [], [], False, True
+        if subjects and (phrase.join is Kind.EXPLAINS or (guesses and not phrase.sides & _NAMED_SIDES)):
+            linked, is_firm = True, is_firm and not guesses
+        here = [Mention(cue, frozenset(phrase.sides), phrase.stance, phrase.is_basal) for cue in phrase.findings]
+        if linked:
+            causes += here
+        elif here:
+            subjects = [mention for mention in here if mention.cue.kind is Kind.OPACITY]
+        found += here
+    _settle(subjects, causes, is_firm)
+    return found
+
+
+def _elliptic(clause: list[_Phrase], earlier: list[Mention]) -> list[Mention]:
+    """The second half of `the opacity has cleared on the left but persists on the right`."""
+    lone = [phrase for phrase in clause if phrase.sides and phrase.kinds & _STATES and not phrase.has_other_words]
+    return [Mention(mention.cue, frozenset(phrase.sides), phrase.stance) for mention in earlier for phrase in lone[:1]]
+
+
+def _settle(subjects: list[Mention], causes: list[Mention], is_firm: bool) -> None:
+    offered = [cause for cause in causes if cause.stance in (Stance.AFFIRMED, Stance.HEDGED)]
+    if offered and all(cause.cue.kind in (Kind.EXCLUDED, Kind.OTHER) for cause in offered):
+        for subject in subjects:
+            subject.explained = Stance.AFFIRMED if is_firm else Stance.HEDGED
