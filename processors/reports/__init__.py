@@ -86,10 +86,11 @@ def _concepts(mention: Mention) -> Iterator[str]:
 def _lungs(mention: Mention) -> frozenset[Kind]:
     if Kind.BOTH in mention.sides:
         return _BOTH
-    if named := mention.sides & _BOTH:
-        return named
-    is_everywhere = mention.cue.kind is Kind.BOTH_LUNGS and Kind.FOCAL not in mention.sides
-    return _BOTH if is_everywhere or Kind.WIDESPREAD in mention.sides else frozenset()
+    named = mention.sides & _BOTH
+    is_wide = mention.cue.kind is Kind.BOTH_LUNGS or Kind.WIDESPREAD in mention.sides
+    return (
+        _BOTH if is_wide and Kind.FOCAL not in mention.sides and (not named or Kind.MOSTLY in mention.sides) else named
+    )
 
 
 def _covering(opacities: list[_Said]) -> str:

@@ -26,6 +26,7 @@ class Kind(Enum):
     WIDESPREAD = auto()  # both sides, unless one is named
     SCATTERED = auto()  # perhaps both sides
     FOCAL = auto()
+    MOSTLY = auto()  # the side that follows is the worse of two
     PLACE = auto()
     ONLY = auto()  # the side that follows replaces any named before
 
@@ -44,6 +45,7 @@ class Kind(Enum):
     NOTHING = auto()
 
     EXPLAINS = auto()
+    CAUSES = auto()
     COMMA = auto()
     AND = auto()
     OR = auto()
@@ -57,9 +59,11 @@ class Cue(NamedTuple):
     words: str
 
 
+OUTSIDE_LUNGS = "outside the lungs"
 _FINDINGS = {
     Kind.OPACITY: {
-        "opacity": """opacit(y|ies), opacification(s|), opacified, haziness, haze, white out, whiteout, shadowing,
+        "opacity": """opacit(y|ies), opacification(s|), opacified, haziness, haze, white out, whiteout, shadow(ing|s),
+            (patchy|multifocal) disease, increased (density|attenuation),
             (patchy|hazy|fluffy|streaky|parenchymal|pulmonary|lung|alveolar|confluent|ill defined) densit(y|ies),
             (bibasilar|basilar|perihilar|interstitial|airspace) densit(y|ies), b lines,
             (patchy|hazy|airspace|alveolar|interstitial|reticular|linear|confluent) (and |)nodular opacities""",
@@ -69,6 +73,7 @@ _FINDINGS = {
         "consolidation": "consolidat(ion|ions|ive|ed)",
         "ground glass": "ground glass, groundglass, ggo(s|), crazy paving",
         "pneumonia": "(broncho|)pneumonia(s|), pneumonitis, pna",
+        "alveolar hemorrhage": "(alveolar|pulmonary) h(a|)emorrhage",
         "contusion": "(pulmonary|lung) contusion(s|)",
         "similar": "similar (changes|findings|change|process), similarly (affected|involved), involvement",
     },
@@ -120,7 +125,7 @@ _FINDINGS = {
         "adenopathy": "(lymph|)adenopathy, lymph node(s|)",
         "pleural thickening": "pleural (thickening|plaque|plaques), blunt(ing|ed)",
         "pericardial effusion": "pericardial effusion",
-        "outside the lungs": """(soft tissue|subcutaneous|wall|extremity|leg|peripheral|laryngeal|cerebral) (o|)edema,
+        OUTSIDE_LUNGS: """(soft tissue|subcutaneous|wall|extremity|leg|peripheral|laryngeal|cerebral) (o|)edema,
             (soft tissue|metallic|breast|sinus|mediastinal|paratracheal|sclerotic) opacit(y|ies), nipple(s|),
             (fatty|marrow) infiltration, artifact(s|ual|), artefact(s|), overlying soft tissue(s|), breast tissue,
             (contrast|arterial|vascular|suboptimal) opacification, opacification of the pulmonary arteries""",
@@ -140,25 +145,30 @@ _CUES = {
     Kind.WIDESPREAD: """diffuse(ly|), widespread, generali(z|s)ed, lungs, bases, apices, lobes, lung (fields|zones),
         (lower|mid|upper) zones, hemithoraces, symmetric(al|)""",
     Kind.SCATTERED: "multifocal, multi focal, multilobar, scattered, extensive, interstitial, perihilar",
-    Kind.FOCAL: "focal, lobar, unilateral, one lung, lobe",
-    Kind.PLACE: "lung, base, basilar, basal, apex, apical, zone, midlung, hemithorax, infrahilar, side(d|)",
+    Kind.FOCAL: "focal, lobar, unilateral, one lung",
+    Kind.MOSTLY: """(most|more) (prominent|pronounced|notable|notably|marked|severe|confluent|dense|extensive), worst,
+        greatest, especially, particularly, predominant(ly|), (worse|greater) (on|in|at), asymmetric(al|)""",
+    Kind.PLACE: "lung, lobe, base, basilar, basal, apex, apical, zone, midlung, hemithorax, infrahilar, side(d|)",
     Kind.ONLY: "(confined|limited|restricted) to, only (in|on|at)",
-    Kind.NO: """no, not, without, w / o, negative for, (free|clear) of, absence of, neither, never, nor, rather than,
-        den(y|ies|ied|ying), (resolution|clearing|clearance|removal) of, complete (clearing|resolution) of,
+    Kind.NO: """no, not, nothing, without, w / o, negative for, (free|clear) of, absence of,
+        neither, never, nor, rather than,
+        den(y|ies|ied|ying), (resolution|clearing|clearance) of, complete (clearing|resolution) of,
         (fails|failed) to (reveal|show|demonstrate), no longer (shows|demonstrates),
-        (ruled|rules) (him |her |)out for""",
+        (ruled|rules) (him |her |)out for, no new or (persistent|residual)""",
     Kind.GONE: f"""(no longer|not) (well |clearly |definitely |currently |again |){_SEEN}, no longer, (is|are) absent,
         (has|have|is|are|had) (now |since |completely |fully |entirely |essentially |all |)(resolved|cleared|gone),
-        (was|were|is|are|been) (ruled out|excluded|negative|removed), unlikely, none, no $, disappeared,
+        (was|were|is|are|been) (ruled out|excluded|negative|removed), unlikely, none, no $, resolved $, disappeared,
         (is|are) less likely""",
     Kind.RESOLVED: "resolved, cleared, absent",
     Kind.NO_NEW: "(no|without) (definite |evidence of |)(new|additional|other|further|worsening|superimposed)",
     Kind.MAYBE: """possibl(e|y), may, might, could, can, perhaps, question(able|), question of, query, equivocal,
         (cannot|can not|can t|difficult to|unable to|not possible to|does not|do not|hard to) (entirely |)exclude,
         (cannot|can not|can t|difficult to|unable to|does not) rule out, suspect(ed|), suspicio(n|us), possibility of,
-        concern(ing|), worrisome, differential, considerations, suggestion of, borderline for""",
+        concern(ing|), worrisome, differential, considerations, suggestion of, borderline for,
+        (unclear|uncertain|not clear|indeterminate) (whether|if) (there is|there are|)""",
     Kind.MAYBE_AFTER: """(cannot|can not|can t|could not) be (entirely |completely |definitely |)(excluded|ruled out),
         not (be |)(entirely |completely |definitely |)(excluded|ruled out), (difficult|hard) to exclude $,
+        be (difficult|hard|impossible) to exclude,
         (is|are|remains) (also |)(possible|suspected|questioned|a possibility|a consideration|difficult to exclude),
         (may|might|could) (also |)be present, (should|could|may) (also |)be considered, ?""",
     Kind.LIKELY: "likely, probabl(e|y), presum(ed|ably), favo(u|)r(ed|s|ing|), most, in part, partly",
@@ -176,21 +186,24 @@ _CUES = {
         (partial|incomplete|near|near complete|nearly complete|almost complete|slight|some) (interval |)clearing,
         (partial|incomplete|near|near complete|nearly complete|almost complete) (interval |)(resolution|clearance),
         (partially|partly|incompletely|nearly|almost|largely|mostly) (completely |)(resolved|cleared),
+        (minimally|somewhat|slightly|substantially|considerably) (resolved|cleared),
         persistent, persisting, residual, continued, ongoing, worsening, worsened, increas(ed|ing), new, again, now,
         improv(ed|ing), decreas(ed|ing), resolving, mild, moderate, severe, patchy, dense, marked, progressive""",
     Kind.VERB: "is, are, was, were, has, have, persist(s|), remain(s|), show(s|), demonstrate(s|)",
     Kind.NOTHING: """not only, gram negative, (left|right) (ventric|atri)(le|ular|um|al), without (iv |)contrast,
-        with and without, most (prominent|pronounced|notable|notably|marked|severe|confluent|recent),
+        with and without, most recent, both (frontal|pa|ap|views|projections|studies),
         (in|into) the (differential|setting)""",
     Kind.EXPLAINS: """represent(s|ing|), reflect(s|ing|), (due|secondary|related|attributable|attributed|owing) to,
         (consistent|compatible|in keeping) with, c / w, (explained|caused|accounted for) by, suggest(s|ing|ive|),
-        indicat(e|es|ing|ive)""",
-    Kind.COMMA: "(",
+        indicat(e|es|ing|ive), from layering, (represent|reflect)(s|ing|) both""",
+    Kind.CAUSES: "caus(es|ing), produc(es|ing), resulting in, account(s|ing|) for, explain(s|ing|)",
+    Kind.COMMA: "(, which",
     Kind.AND: "and, as well as, plus, &",
     Kind.OR: "or, /, and / or, versus, vs, vs .",
-    Kind.WITH: "., with, which, including, on a background of, superimposed (on|upon)",
+    Kind.WITH: "., with, including, on a background of, superimposed (on|upon)",
     Kind.BUT: """but, however, although, though, whereas, while, yet, except, (aside|apart) from, other than, otherwise,
-        there (is|are|has|have|remains|remain), ;, out of proportion to, more than (can be|expected),
+        there (is|are|has|have|remains|remain), ;, to (explain|account for) the, associated with the,
+        out of proportion to, more than (can be|expected),
         not (be |)(fully |entirely |completely |solely |)(explained|accounted for|attributable)""",
 }
 _CHOICE = re.compile(r"\(([^()]*\|[^()]*)\)")

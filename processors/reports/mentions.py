@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
 
-from ardswatch.processors.reports.lexicon import Cue, Kind, phrases
+from ardswatch.processors.reports.lexicon import OUTSIDE_LUNGS, Cue, Kind, phrases
 
 _WORD = re.compile(r"[a-z0-9]+|[,;/(?&]|\.(?= )")
 _FINDINGS = {Kind.OPACITY, Kind.BOTH_LUNGS, Kind.EXCLUDED, Kind.CAUSE, Kind.CARDIAC, Kind.OTHER, Kind.NORMAL}
 _NAMED_SIDES = {Kind.LEFT, Kind.RIGHT, Kind.BOTH}
 _SIDES = _NAMED_SIDES | {Kind.WIDESPREAD, Kind.SCATTERED, Kind.FOCAL}
-_JOINS = {Kind.COMMA, Kind.AND, Kind.OR, Kind.WITH, Kind.EXPLAINS}
+_JOINS = {Kind.COMMA, Kind.AND, Kind.OR, Kind.WITH, Kind.EXPLAINS, Kind.CAUSES}
 _OPENS_SCOPE = {Kind.NO, Kind.NO_NEW, Kind.QUESTION, Kind.MAYBE, Kind.LIKELY}
 _STATES = {Kind.AFFIRMS, Kind.UNCHANGED, Kind.VERB}
 _SIDE_FILLERS = {"greater", "more", "worse", "than", "on", "the", "in", "at", "upper", "lower", "middle", "mid", "to"}
@@ -96,12 +96,14 @@ def _clauses(sentence: Iterable[Cue]) -> list[list[_Phrase]]:
             clauses[-1].append(_Phrase(kind))
             continue
         if kind in _OPENS_SCOPE and phrase.findings:
-            clauses[-1].append(phrase := _Phrase(Kind.WITH))
+            clauses[-1].append(phrase := _Phrase(Kind.COMMA))
         phrase.kinds.add(kind)
         phrase.is_basal = phrase.is_basal or cue.words.startswith(("bas", "bibas"))
         if kind in _FINDINGS:
             phrase.findings.append(cue)
         elif kind in _SIDES:
+            if kind in _NAMED_SIDES and Kind.MOSTLY in phrase.kinds and not phrase.sides & _NAMED_SIDES:
+                phrase.sides.add(Kind.MOSTLY)
             phrase.sides.add(kind)
             phrase.side_comes_last = bool(phrase.findings)
         elif kind is Kind.ONLY:
@@ -131,7 +133,8 @@ def _apply_leading_cues(clause: list[_Phrase]) -> None:
         elif Kind.MAYBE in phrase.kinds and stance is Stance.AFFIRMED:
             stance = Stance.HEDGED
         phrase.stance = stance
-        has_object = has_object or bool(phrase.findings) or phrase.has_other_words
+        is_unknown_object = phrase.has_other_words and not phrase.kinds & {Kind.WIDESPREAD, Kind.AFFIRMS}
+        has_object = has_object or bool(phrase.findings) or is_unknown_object
 
 
 def _starts_statement(phrase: _Phrase, in_list: bool) -> bool:
@@ -210,15 +213,21 @@ def _explain(clause: list[_Phrase]) -> list[Mention]:
     subjects: list[Mention] = []
     causes: list[Mention] = []
     linked, is_firm = False, True
-    for phrase in clause:
+    for phrase, following in zip(clause, [*clause[1:], _Phrase(None)], strict=True):
         guesses = bool(phrase.kinds & {Kind.MAYBE, Kind.LIKELY})
-        if linked and causes and phrase.sides & _NAMED_SIDES and phrase.join in (Kind.COMMA, Kind.AND, Kind.WITH):
+        if linked and causes and phrase.kinds & _NAMED_SIDES and phrase.join in (Kind.COMMA, Kind.AND, Kind.WITH):
             _settle(subjects, causes, is_firm)
             subjects, causes, linked, is_firm = [], [], False, True
-        if subjects and (phrase.join is Kind.EXPLAINS or (guesses and not phrase.sides & _NAMED_SIDES)):
+        is_gloss = (phrase.join is Kind.COMMA or following.join is Kind.EXPLAINS) and not phrase.kinds & _NAMED_SIDES
+        if subjects and (phrase.join is Kind.EXPLAINS or (guesses and is_gloss)):
             linked, is_firm = True, is_firm and not guesses
         here = [Mention(cue, frozenset(phrase.sides), phrase.stance, phrase.is_basal) for cue in phrase.findings]
-        if linked:
+        if phrase.join is Kind.CAUSES:
+            _settle(here, found[-1:], is_firm=phrase.stance is Stance.AFFIRMED)
+        elif linked and not here and not causes and following.join is not Kind.EXPLAINS:
+            if phrase.has_other_words or Kind.UNCHANGED in phrase.kinds:  # not a cause that the lexicon has
+                subjects = []
+        elif linked:
             causes += here
         elif here:
             subjects = [mention for mention in here if mention.cue.kind is Kind.OPACITY]
@@ -235,6 +244,6 @@ def _elliptic(clause: list[_Phrase], earlier: list[Mention]) -> list[Mention]:
 
 def _settle(subjects: list[Mention], causes: list[Mention], is_firm: bool) -> None:
     offered = [cause for cause in causes if cause.stance in (Stance.AFFIRMED, Stance.HEDGED)]
-    if offered and all(cause.cue.kind in (Kind.EXCLUDED, Kind.OTHER) for cause in offered):
+    if offered and all(cause.cue.kind is Kind.EXCLUDED or cause.cue.concept == OUTSIDE_LUNGS for cause in offered):
         for subject in subjects:
             subject.explained = Stance.AFFIRMED if is_firm else Stance.HEDGED

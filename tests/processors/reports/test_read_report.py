@@ -79,6 +79,53 @@ Compared with the prior study, in which the lungs were clear, there are new bila
 ETT in place. Heart size normal with diffuse bilateral infiltrates.
 Bilateral lower lobe consolidation, not present on the prior study.
 New bilateral opacities, not seen previously.
+Interval worsening of diffuse, bilateral, patchy airspace opacities.
+There is no pneumothorax; however, extensive bilateral consolidation is again noted.
+Lines and tubes are unchanged in position with no change in appearance of the widespread parenchymal opacities.
+As compared to the previous radiograph, there is no relevant change. Bilateral parenchymal opacities are constant.
+Bilateral infiltrates show no improvement.
+Bilateral infiltrates: no change.
+No clearing of bilateral infiltrates.
+Failure of the bilateral opacities to resolve.
+The right lung remains densely consolidated, and there is new patchy disease in the left lung.
+Opacity at the right base is unchanged. New opacity has developed at the left base.
+Airspace disease involves all five lobes.
+Dependent consolidation in both lower lobes with anterior ground-glass attenuation.
+No evidence of pulmonary embolism. Extensive bilateral GGO.
+Neither effusion nor pneumothorax, but diffuse alveolar infiltrates.
+No cardiomegaly or effusions to explain the bilateral opacities.
+No pneumothorax is seen and the bilateral opacities are unchanged.
+There is no effusion associated with the bilateral opacities.
+Bilateral opacities that are not due to atelectasis.
+Bilateral airspace opacities and small effusions, consistent with pulmonary edema.
+Diffuse bilateral opacities with small effusions, likely with atelectasis.
+Bilateral airspace opacities with associated effusions likely reflecting atelectasis and pneumonia.
+While the left opacity has improved, the right opacity has worsened.
+Bilateral opacities have not cleared despite diuresis.
+Bilateral consolidations have only minimally resolved.
+Bilateral opacities have somewhat cleared.
+The effusions have resolved, but bilateral infiltrates remain.
+Extubated. Following removal of the ET tube bilateral opacities are worse.
+Status post removal of right chest tube, bilateral opacities.
+Right-sided consolidation and left-sided ground-glass opacity.
+Fluffy alveolar shadows in both lung fields.
+Increased density throughout both lungs.
+Patchy consolidation in the right mid and lower zones and left lower zone.
+Right upper, right lower, and left lower lobe opacities.
+Bilateral opacities are likely infectious, with small effusions.
+Bilateral opacities are seen, no effusion is seen.
+Bilateral opacities noted, pneumothorax not seen.
+Bilateral opacities and no effusion.
+Diffuse alveolar hemorrhage.
+Bilateral opacities with air bronchograms, possibly with a left effusion.
+Diffuse bilateral opacities, consistent with ARDS rather than edema.
+Diffuse opacities, worst in the right lower lobe.
+Pulmonary edema, more pronounced on the right.
+Bilateral opacities consistent with drug toxicity, and small effusions.
+Bilateral opacities unchanged from prior with small effusions.
+Bilateral opacities, likely unchanged, with small effusions.
+Bilateral opacities consistent with pneumonia in this intubated patient.
+Right lower lobe opacity, likely pneumonia, and left basilar consolidation.
 """
 ABSENT = """
 The lungs are clear.
@@ -142,6 +189,43 @@ Right lower lobe opacity, which may represent asymmetric edema or pneumonia.
 Right lower lobe pneumonia. No findings of ARDS.
 ARDS is unlikely.
 The prior study showed bilateral opacities. Today the lungs are clear.
+No new or persistent opacities in either lung.
+No bilateral opacities; there is a single focal opacity in the right lower lobe.
+Right lung opacity. The left lung is free of disease.
+Right lower lobe opacity; lungs otherwise clear.
+Right lower lobe consolidation, the lungs are otherwise clear.
+Low lung volumes in both lungs with right basilar opacity.
+The lungs are hyperinflated with a focal opacity in the lingula.
+Lungs: right lower lobe consolidation.
+Lungs demonstrate a focal opacity.
+Opacity in the left lower lobe, none on the right.
+Left lung consolidation without involvement of the right lung.
+The previously described bilateral opacities are no longer present.
+Bilateral opacities seen on 3/4 have since cleared.
+Complete interval clearing of bilateral airspace disease.
+There has been resolution of the previously noted diffuse, bilateral opacities.
+No focal, diffuse, or bilateral opacities.
+No consolidation, edema, effusion.
+Nothing to suggest pulmonary edema.
+Right lower lobe pneumonia with parapneumonic effusion; trace left effusion.
+Bilateral hilar lymphadenopathy.
+Bilateral layering effusions causing hazy opacification of both lower zones.
+Bilateral hazy opacities from layering effusions.
+Large bilateral effusions account for the bibasilar opacities.
+Large right effusion with right lower lobe collapse and consolidation. Left lung is clear.
+Opacity in the right lung on both frontal and lateral views.
+Right lower lobe opacity may represent both atelectasis and pneumonia.
+Bilateral calcified pleural plaques. Left apical opacity.
+There is no longer any pulmonary edema.
+Pulmonary edema is not present.
+Lungs do not show consolidation or edema.
+Previous bilateral opacities: resolved.
+Bilateral opacities (resolved).
+Right IJ line and left chest tube in place, left basilar opacity.
+Left lower lobe opacity, right hemidiaphragm elevated.
+Left base opacity with elevation of the right hemidiaphragm and right lung volume loss.
+Diffuse right lung opacity, worst at the base.
+Opacities most pronounced at the right base.
 """
 UNCERTAIN = """
 Cannot exclude bilateral pneumonia.
@@ -168,6 +252,19 @@ Tubes are in place. No significant interval change.
 No new opacities.
 Nondiagnostic study because of motion.
 The lungs are not included in the field of view.
+Bilateral opacities cannot be entirely ruled out.
+It is unclear whether there are bilateral infiltrates.
+Can't rule out early ARDS.
+Subtle bibasilar opacities may be present.
+Equivocal bilateral haziness.
+Bilateral infiltrates are suspected.
+Possible mild interstitial edema.
+Hazy bilateral opacities may be due to overlying soft tissue.
+Underlying bilateral consolidation would be difficult to exclude in this setting.
+Bilateral effusions, underlying consolidation not excluded.
+Left pneumonia. Right basilar opacity, probably atelectasis.
+Bibasilar opacities likely atelectasis.
+Bibasilar opacities which are probably atelectatic.
 """
 CASES = [
     (text, verdict)
