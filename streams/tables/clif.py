@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from ardswatch.processors.errors import InputError
+from ardswatch.processors.times import HOUR_MS
 from ardswatch.processors.variables import ID
 from ardswatch.streams.tables.collector import Collector
 from ardswatch.streams.tables.conventions import Conventions
@@ -42,6 +43,7 @@ _SUPPORT = {  # the first column that has a value counts
     "minute_volume": ("minute_vent_obs",),
 }
 _DEVICES = {"ventilated": ["imv"], "niv": ["nippv", "cpap"], "high_flow": ["high flow nc"]}
+_SAME_STAY_MS = HOUR_MS  # a shorter gap between two ICU rows is a move between beds
 _ROOM_AIR_FIO2 = 0.21
 _SEXES = {"male": 1.0, "female": 0.0}
 
@@ -133,7 +135,7 @@ class ClifFolder:
         rows = pl.concat(parts).sort(_KEY, "start_ms")
         # A row with no end lasts until the next one starts, or is still going on.
         rows = rows.with_columns(pl.col("end_ms").fill_null(pl.col("start_ms").shift(-1).over(_KEY)))
-        after_gap = (pl.col("start_ms") > pl.col("end_ms").cum_max().shift().over(_KEY)).fill_null(True)
+        after_gap = (pl.col("start_ms") - pl.col("end_ms").cum_max().shift().over(_KEY) > _SAME_STAY_MS).fill_null(True)
         end = pl.when(pl.col("end_ms").last().is_not_null()).then(pl.col("end_ms").max())
         return rows.group_by(_KEY, after_gap.cum_sum().alias("run")).agg(pl.col("start_ms").min(), end).drop("run")
 

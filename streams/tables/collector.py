@@ -56,7 +56,7 @@ class Collector:
 
     def notes(self) -> list[str]:
         return [
-            f"Left out {counts.total():,} {what}: "
+            f"Left out {what}: "
             + ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items(), key=lambda c: (-c[1], c[0])))
             for what, counts in sorted(self._left_out.items())
         ]
