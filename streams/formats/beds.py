@@ -13,8 +13,6 @@ from ardswatch.processors.variables import ID
 from ardswatch.streams.formats.outcome import Decoded, Dropped, Placed
 
 VERSION: Final = 1
-_KEPT_MOVES = 32
-_KEPT_OCCUPANTS = 16
 _ENDS_OF_STAY = {(ID["discharged"], False), (ID["admitted"], True)}
 
 _Bed = tuple[str, str]
@@ -45,7 +43,8 @@ class BedMap:
     discharge was missed. Each bed remembers a few occupants, so memory follows the number of beds.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, kept: int = 16) -> None:
+        self._kept = kept  # occupants of a bed, and moves of a patient
         self._entries: dict[str, _Entry] = {}
         self._occupants: dict[_Bed, dict[str, int]] = {}  # each patient's latest arrival
 
@@ -89,7 +88,7 @@ class BedMap:
             if move not in merged:
                 insort(merged, move, key=lambda one: one.time_ms)
         # An update that repeats the bed is no arrival, and must not take the bed from someone who came since.
-        merged = [next(same) for _, same in groupby(merged, key=lambda one: one[1:])][-_KEPT_MOVES:]
+        merged = [next(same) for _, same in groupby(merged, key=lambda one: one[1:])][-self._kept :]
         if merged != known and any(move.bed != _NOWHERE for move in merged):
             self._put(key, _Entry(VERSION, patient, authority, merged), changed)
 
@@ -104,7 +103,7 @@ class BedMap:
         for bed, time_ms in {move.bed: move.time_ms for move in entry.moves if move.bed != _NOWHERE}.items():
             occupants = self._occupants.setdefault(bed, {})
             occupants[key] = time_ms
-            if len(occupants) > _KEPT_OCCUPANTS:
+            if len(occupants) > self._kept:
                 self._forget_earliest(occupants, changed)
 
     def _forget_earliest(self, occupants: dict[str, int], changed: set[str]) -> None:

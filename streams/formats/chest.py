@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from ardswatch.processors.errors import InputError
 from ardswatch.processors.events import RETRACTED, Imaging
 from ardswatch.streams.formats.mapping import Coding, names_chest_report
 from ardswatch.streams.formats.outcome import Unusable
@@ -64,7 +65,10 @@ def report_notice(text: str, time_ms: int, study: str, status: int) -> Imaging:
     # Its patterns take a while to compile, and most feeds have no reports.
     from ardswatch.processors.reports import read_report
 
-    report = read_report(text)
+    try:
+        report = read_report(text)
+    except InputError:
+        raise Unusable("too_large", "a report's text") from None
     return Imaging(
         time_ms,
         "report",

@@ -1,6 +1,7 @@
 """The standard codes that are mapped, in order of preference, and the look-alikes that must never be."""
 
 import re
+from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 from ardswatch.processors.variables import BY_NAME
@@ -180,7 +181,7 @@ _SHAPES = {"LN": re.compile(r"\d{1,7}-\d"), "MDC": re.compile(r"\d{5,9}|MDC_\w+"
 
 
 def _meanings() -> dict[tuple[str, str], Meaning]:
-    meanings = {(OWN_SYSTEM, name.upper()): Meaning(name, 0) for name in BY_NAME}
+    meanings = {(OWN_SYSTEM, name.upper()): Meaning(name, 0, unit=known.unit) for name, known in BY_NAME.items()}
     for target, ranks in _PREFERENCES.items():
         for rank, entries in enumerate(ranks):
             for entry in entries.split():
@@ -210,9 +211,48 @@ def standard_code(code: str, system: str = "") -> tuple[str, str] | None:
     return (known, code) if known == OWN_SYSTEM or (known and _SHAPES[known].fullmatch(code)) else None
 
 
+def is_look_alike(codings: Iterable[tuple[str, str, str]]) -> bool:
+    keys = (standard_code(code, system) for code, _, system in codings)
+    return any(MEANINGS[key].target == IGNORE for key in keys if key in MEANINGS)
+
+
 def meaning_of_name(name: str) -> Meaning | None:
     """What the right-hand side of a profile's `codes` means: a target, or the standard code to treat it as."""
     if name.lower() in TARGETS:
         return Meaning(name.lower())
     key = standard_code(name)
     return MEANINGS.get(key) if key else None
+
+
+_NICKNAMES = {
+    **dict.fromkeys(("hr", "pulse", "pulserate"), "heart_rate"),
+    **dict.fromkeys(("rr", "resp", "respirations"), "resp_rate"),
+    **dict.fromkeys(("bp", "nibp", "bloodpressure"), BLOOD_PRESSURE),
+    **dict.fromkeys(("o2device", "oxygendev", "oxygendevice"), OXYGEN_DEVICE),
+    **dict.fromkeys(("ventmode", "ventilatormode"), VENT_MODE),
+    "temp": "temperature",
+    "plateletcount": "platelets",
+    "hb": "hemoglobin",
+    "na": "sodium",
+    "k": "potassium",
+    # An analyser has one name for arterial and venous blood, so these get the codes that wait for the specimen.
+    "po2": "11556-8",
+    "pco2": "11557-6",
+    "ph": "11558-4",
+    "so2": "20564-1",
+}
+
+
+def suggest_target(name: str) -> str | None:
+    """A guess for a person to confirm, from a local code's name.
+
+    >>> suggest_target("Heart Rate"), suggest_target("pO2"), suggest_target("Lymphocytes")
+    ('heart_rate', '11556-8', None)
+    """
+    simple = re.sub(r"[\W_]", "", name.lower())
+    spelled = (
+        one.name
+        for one in BY_NAME.values()
+        if simple in (one.name.replace("_", ""), one.label.lower().replace(" ", ""))
+    )
+    return _NICKNAMES.get(simple) or next(spelled, None)

@@ -74,8 +74,10 @@ class Profiles:
     def __init__(self, tables: Mapping[str, Any] | None = None, time_zone: str = "") -> None:
         if not isinstance(tables, Mapping | None):
             raise InputError("feeds must be tables, each headed [feeds.NAME]")
+        _check_zone(time_zone)
         profiles = [_profile(name, table, time_zone) for name, table in (tables or {}).items()]
         self._profiles = [*sorted(profiles, key=_generality), _profile("default", {}, time_zone)]
+        self.looks_up_beds = any(profile.bed_lookup for profile in profiles)
         # An issuer is the same whichever feed names it.
         self.authorities: dict[str, str] = {}
         for profile in profiles:
@@ -119,7 +121,8 @@ def _profile(name: str, table: Any, time_zone: str) -> Profile:
         _check_names("variable or code", (one for one in profile.codes.values() if not meaning_of_name(one)), TARGETS)
         _check_names("specimen", profile.specimens.values(), SPECIMENS)
         _check_names("kind of support", profile.support.values(), SUPPORT)
-        _check_zone_and_charset(profile)
+        _check_zone(profile.time_zone)
+        _check_charset(profile.charset)
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"[feeds.{name}]: {error}") from None
     return profile
@@ -132,14 +135,17 @@ def _check_names(what: str, names: Iterable[str], known: Collection[str]) -> Non
             raise ValueError(f"unknown {what} {name!r}" + (f"; did you mean {guesses[0]!r}?" if guesses else ""))
 
 
-def _check_zone_and_charset(profile: Profile) -> None:
+def _check_zone(name: str) -> None:
     try:
-        if profile.time_zone:
-            ZoneInfo(profile.time_zone)
+        if name:
+            ZoneInfo(name)
     except (LookupError, ValueError, OSError):
-        raise ValueError(f"unknown time zone {profile.time_zone!r}; give a name such as 'America/Chicago'") from None
+        raise InputError(f"unknown time zone {name!r}; give a name such as 'America/Chicago'") from None
+
+
+def _check_charset(name: str) -> None:
     try:
-        if b"MSH|".decode(profile.charset or "ascii", "replace") != "MSH|":
+        if b"MSH|".decode(name or "ascii", "replace") != "MSH|":
             raise LookupError
     except (LookupError, ValueError):
-        raise ValueError(f"charset {profile.charset!r} cannot carry HL7; give one such as 'cp1252'") from None
+        raise ValueError(f"charset {name!r} cannot carry HL7; give one such as 'cp1252'") from None

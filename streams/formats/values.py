@@ -9,7 +9,7 @@ from ardswatch.processors.events import CORRECTED, FINAL, RETRACTED, Reading
 from ardswatch.processors.times import DAY_MS, to_ms
 from ardswatch.processors.units import Converter
 from ardswatch.processors.variables import BY_NAME, ID, VARIABLES
-from ardswatch.streams.formats.codes import BLOOD_PRESSURE, OXYGEN_DEVICE, VENT_MODE
+from ardswatch.streams.formats.codes import BLOOD_PRESSURE, CHEST_REPORT, OXYGEN_DEVICE, SPECIMEN, VENT_MODE
 from ardswatch.streams.formats.mapping import Plan, converter_for
 from ardswatch.streams.formats.outcome import Dropped, Unusable
 from ardswatch.streams.formats.profiles import Profile
@@ -21,6 +21,7 @@ FROM_DEVICE: Final = 13
 FROM_MODE: Final = 14
 FROM_REGISTRATION: Final = 15
 
+VOIDING_FLAGS: Final = {"INV", "DEMO", "TEST", "NAV", "CAL", "QUES"}
 NULL: Final = '""'
 _PRESSURES = (ID["sbp"], ID["dbp"], ID["map"])
 _AGE, _MALE, _MAX_AGE = ID["age"], ID["male"], BY_NAME["age"].high
@@ -42,6 +43,10 @@ def read_values(profile: Profile, plan: Plan, texts: list[str], time_ms: int, st
     >>> [(VARIABLES[reading[1]].name, reading[2]) for reading in read_values(Profile(), plan, ["140/90"], 0, 1)]
     [('sbp', 140.0), ('dbp', 90.0)]
     """
+    if plan.fault and not (plan.fault == "unknown_unit" and status == RETRACTED):
+        raise Unusable(plan.fault)
+    if plan.target in (SPECIMEN, CHEST_REPORT):
+        raise Unusable("not_used")
     texts = [text.strip() for text in texts if text.strip()]
     rank = {OXYGEN_DEVICE: FROM_DEVICE, VENT_MODE: FROM_MODE}.get(plan.target, plan.rank)
     try:

@@ -5,8 +5,7 @@ import logging
 import socket
 import ssl
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from typing import Final
 
 from ardswatch.streams.formats.decoder import Decoder, routing_key
@@ -14,11 +13,9 @@ from ardswatch.streams.formats.hl7.ack import Verdict, ack_code, header_fields, 
 from ardswatch.streams.formats.hl7.syntax import BOM, is_one_bare_message, split_messages
 from ardswatch.streams.formats.outcome import MAX_MESSAGE_BYTES, Refused
 from ardswatch.streams.formats.profiles import Profile
+from ardswatch.streams.formats.publishing import Publish, published
 from ardswatch.streams.mllp.access import AllowList, require_guard
 from ardswatch.streams.mllp.framing import Frame, Framer, frame
-
-Publish = Callable[[str, bytes, int], Awaitable[object]]
-"""(key, message, received_ms). Returns once the message is durable, and raises if it could not be made so."""
 
 MAX_CONNECTIONS: Final = 4096
 MAX_HELD_BYTES: Final = 32 * MAX_MESSAGE_BYTES
@@ -196,7 +193,7 @@ class MllpServer:
             key = routing_key(self._decoder.decode(raw, received_ms))
         except Refused as refused:
             verdict, cause, text = "refused", refused.cause, str(refused)
-        while is_down or not await self._published(key, raw, received_ms):
+        while is_down or not await published(self._publish, key, raw, received_ms, profile.name):
             if ack_code(msh, profile, "retry"):
                 verdict, cause, text = "retry", "unavailable", _UNAVAILABLE
                 break
@@ -206,9 +203,3 @@ class MllpServer:
         self._observe(verdict)
         code = ack_code(msh, profile, verdict)
         return verdict, make_ack(msh, code, received_ms, cause, text) if code else b""
-
-    async def _published(self, key: str, raw: bytes, received_ms: int) -> bool:
-        with suppress(Exception):  # whatever went wrong, the message is not durable
-            await self._publish(key, raw, received_ms)
-            return True
-        return False

@@ -16,7 +16,7 @@ from ardswatch.streams.formats.mapping import Coding, Plan, make_plan
 from ardswatch.streams.formats.outcome import Dropped, Unusable
 from ardswatch.streams.formats.profiles import REPLAY, Profile
 from ardswatch.streams.formats.specimens import SPECIMENS, UNKNOWN, specimen_of
-from ardswatch.streams.formats.values import FROM_GAS_ORDER, FROM_REGISTRATION, NULL, read_values
+from ardswatch.streams.formats.values import FROM_GAS_ORDER, FROM_REGISTRATION, NULL, VOIDING_FLAGS, read_values
 
 STATUSES: Final = {
     **dict.fromkeys(("P", "R", "S"), PRELIMINARY),
@@ -29,7 +29,6 @@ STATUSES: Final = {
 REPEATED: Final = 1 << len(ID)
 """In a set of variables' bits: one of them may have come twice."""
 
-_VOIDING_FLAGS = {"INV", "DEMO", "TEST", "NAV", "CAL", "QUES"}
 _NUMERIC_TYPES = {"NM", "SN", "ST", "TX", "FT", ""}
 _CODED_TYPES = {"CE", "CWE", "CNE", "ID", "IS"}
 _PADDING = [""] * 15
@@ -181,7 +180,7 @@ class ResultReader:
             cause = "not_used"
         elif status is None:
             cause = "no_value"
-        elif status != RETRACTED and _VOIDING_FLAGS & {
+        elif status != RETRACTED and VOIDING_FLAGS & {
             flag.partition("^")[0].strip() for flag in flags.upper().split("~")
         }:
             cause = "flagged"
