@@ -56,8 +56,20 @@ class InputAges(Struct, frozen=True, gc=False):
     imaging_s: int | None
 
 
+class Review(Struct, frozen=True, gc=False):
+    """A clinician's snooze or verdict. It lapses at `until`, or sooner if the patient gets worse."""
+
+    kind: Literal["snooze", "cardiac_cause", "not_ards", "ards"]
+    user: str
+    until: datetime
+
+
 class Risk(Struct, frozen=True, gc=False, kw_only=True):
-    """One assessment of one patient. The risks are null unless `status` is `ok`."""
+    """One assessment of one patient. The risks are null unless `status` is `ok`.
+
+    `severity` is that of the latest P/F or S/F, `onset` that of the stay's latest episode of hypoxaemia, and
+    `acknowledged` lists the open episodes that a clinician has acknowledged.
+    """
 
     schema: Literal[1] = 1
     patient: str
@@ -75,10 +87,16 @@ class Risk(Struct, frozen=True, gc=False, kw_only=True):
     input_ages: InputAges
     replay: bool
     model: str
+    review: Review | None = None
+    acknowledged: tuple[str, ...] = ()
 
 
 class Alert(Struct, frozen=True, kw_only=True):
-    """One step in the life of an episode. Delivery is at least once, and a repeat has the same `id`."""
+    """One step in the life of an episode. Delivery is at least once, and a repeat has the same `id`.
+
+    Page no one where `replay` (old data) or `silenced` (a snooze or a verdict) is true. An episode that is still
+    open when neither holds any more is announced again, as `escalate`.
+    """
 
     schema: Literal[1] = 1
     id: str

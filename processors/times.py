@@ -8,6 +8,8 @@ HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 NEVER_MS = -(2**62)
 """Earlier than any real time."""
+FOREVER_MS = 2**62
+"""Later than any real time."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)

@@ -83,3 +83,4 @@ _TABLE = (
 VARIABLES = tuple(Variable(position, *row) for position, row in enumerate(_TABLE))
 BY_NAME = {variable.name: variable for variable in VARIABLES}
 ID = {variable.name: variable.id for variable in VARIABLES}
+CADENCES = tuple(variable.cadence for variable in VARIABLES)

@@ -1,0 +1,68 @@
+"""The options that configure the engine, for every command that runs it."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+_OPTIONS = (
+    click.option(
+        "--model",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="A model bundle to use in place of the shipped one.",
+    ),
+    click.option(
+        "--definition",
+        type=click.Choice(["berlin", "global", "global-resource-limited"], case_sensitive=False),
+        default="berlin",
+        help="The definition of ARDS.",
+    ),
+    click.option(
+        "--altitude-m", type=click.FloatRange(-500, 6000), default=0, help="Ratios are corrected above 1,000 m."
+    ),
+    click.option(
+        "--stale-after-hours",
+        type=click.FloatRange(0, 24, min_open=True),
+        default=3,
+        help="A patient with no newer data is stale, and gets no forecast.",
+    ),
+    click.option(
+        "--expire-after-hours",
+        type=click.FloatRange(0, 96, min_open=True),
+        default=48,
+        help="The service forgets a patient after this long a silence.",
+    ),
+)
+
+
+def takes_engine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options to a command, and pass it an `engine` in their place."""
+
+    @functools.wraps(function)
+    def with_engine(
+        *,
+        model: Path | None,
+        definition: Any,
+        altitude_m: float,
+        stale_after_hours: float,
+        expire_after_hours: float,
+        **others: Any,
+    ) -> Any:
+        from ardswatch.models.bundle import SHIPPED
+        from ardswatch.models.engine import Engine
+        from ardswatch.processors.rules import Rules
+        from ardswatch.processors.times import HOUR_MS
+
+        rules = Rules(
+            definition,
+            altitude_m,
+            stale_after_ms=round(stale_after_hours * HOUR_MS),
+            expire_after_ms=round(expire_after_hours * HOUR_MS),
+        )
+        return function(engine=Engine(rules, model or SHIPPED), **others)
+
+    for option in reversed(_OPTIONS):
+        with_engine = option(with_engine)
+    return with_engine

@@ -1,0 +1,1 @@
+"""Features for forecasts. The live service, `score` and training all compute them here."""

@@ -1,0 +1,33 @@
+"""A window as flat arrays, which compiled feature kernels read."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ardswatch.processors.window import Window
+
+Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]
+Features: TypeAlias = NDArray[np.float32]
+
+Kernel: TypeAlias = Callable[[Ints, Floats, Ints, Features, int, float], Features]
+"""(times, values, ends, latest, clock_ms, hours in the unit) -> one value for each name.
+
+Variable v's rows are `ends[v - 1]` up to `ends[v]`, oldest first. `latest` is described in `latest.py`.
+"""
+
+
+class FeatureSet(NamedTuple):
+    names: tuple[str, ...]
+    kernel: Kernel
+
+
+def flatten(window: Window) -> tuple[Ints, Floats, Ints]:
+    """The times, the values and each variable's number of rows."""
+    return (
+        np.frombuffer(b"".join(window.times), np.int64),
+        np.frombuffer(b"".join(window.values), np.float64),
+        np.fromiter(map(len, window.tags), np.int64, len(window.tags)),
+    )

@@ -1,0 +1,91 @@
+"""Score stored stays with no broker, and write the records that the service would have published."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO, NamedTuple
+
+import msgspec
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet
+
+from ardswatch.models.engine import Engine
+from ardswatch.models.parallel import over_chunks
+from ardswatch.processors.records import Criteria, InputAges
+from ardswatch.processors.stays import Stays
+
+_TIME = pa.timestamp("ms", "UTC")
+RISK_COLUMNS = pa.schema(
+    {
+        "schema": pa.int8(),
+        **dict.fromkeys(("patient", "authority", "unit", "bed"), pa.string()),
+        "time": _TIME,
+        "status": pa.string(),
+        **dict.fromkeys(("risk", "risk_sf", "fused_risk"), pa.float64()),
+        "criteria": pa.struct(dict.fromkeys(Criteria.__struct_fields__, pa.string())),
+        "severity": pa.string(),
+        "onset": _TIME,
+        "input_ages": pa.struct(dict.fromkeys(InputAges.__struct_fields__, pa.int64())),
+        "replay": pa.bool_(),
+        "model": pa.string(),
+    }
+)
+_as_lines = msgspec.json.Encoder().encode_lines
+
+
+class Counts(NamedTuple):
+    stays: int
+    risks: int
+    alerts: int
+
+
+def score_to_files(
+    stays: Stays, engine: Engine, risks: Path | None, alerts: Path | IO[bytes] | None, jobs: int | None = None
+) -> Counts:
+    """Risks go to Parquet, and alerts to JSON lines."""
+    risk_count = alert_count = 0
+    with ExitStack() as outputs:
+        alert_lines = outputs.enter_context(_replacing(alerts)) if isinstance(alerts, Path) else alerts
+        risk_table = None
+        if risks:
+            writer = pyarrow.parquet.ParquetWriter(outputs.enter_context(_replacing(risks)), RISK_COLUMNS)
+            risk_table = outputs.enter_context(writer)
+        for table, lines in over_chunks(partial(_score_chunk, engine), stays, "Scoring", jobs):
+            risk_count, alert_count = risk_count + len(table), alert_count + lines.count(b"\n")
+            if risk_table:
+                risk_table.write_table(table)
+            if alert_lines:
+                alert_lines.write(lines)
+    return Counts(len(stays), risk_count, alert_count)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that only its owner can read, and that takes the place of an earlier one only once it is whole."""
+    if path.exists() and not path.is_file():  # a pipe or a device
+        with path.open("wb") as stream:
+            yield stream
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
+        try:
+            yield draft
+            draft.close()
+            Path(draft.name).replace(path)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+
+
+def _score_chunk(engine: Engine, chunk: Stays) -> tuple[pa.Table, bytes]:
+    _, risks, alerts = engine.score(chunk)
+    if not risks:
+        return RISK_COLUMNS.empty_table(), b""
+    table = pyarrow.json.read_json(
+        pa.BufferReader(_as_lines(risks)),
+        pyarrow.json.ReadOptions(use_threads=False),
+        pyarrow.json.ParseOptions(RISK_COLUMNS, unexpected_field_behavior="ignore"),
+    )
+    return table, _as_lines(alerts)
