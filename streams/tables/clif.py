@@ -108,8 +108,8 @@ class ClifFolder:
             stays = stays.drop("start_ms", "end_ms").join(spans, on=_KEY)
         stays = stays.sort("patient_id", "start_ms", _KEY)
         nth = pl.int_range(1, pl.len() + 1).over(_KEY)
-        suffix = pl.when(nth > 1).then(pl.format("-{}", nth)).otherwise(pl.lit(""))
-        stays = stays.with_columns(patient=pl.format("{}.{}{}", "patient_id", _KEY, suffix), admitted=1.0)
+        # The count also keeps a spreadsheet from taking the identifier for a number, and rounding it.
+        stays = stays.with_columns(patient=pl.format("{}.{}-{}", "patient_id", _KEY, nth), admitted=1.0)
         sexes = {
             person: _SEXES.get(sex)
             for people, batch in self._batches("patient", ("patient_id", "sex_category"))

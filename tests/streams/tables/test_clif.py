@@ -42,7 +42,7 @@ def hours(stay):
 def test_each_run_of_icu_rows_is_a_stay(tmp_path, capsys):
     first, second = read_stays(write(tmp_path))
     arrival = {"admitted": 1, "age": 61, "male": 0, "height": 160}
-    assert (first[0].patient, second[0].patient) == ("P.H", "P.H-2")
+    assert (first[0].patient, second[0].patient) == ("P.H-1", "P.H-2")
     assert hours(first) == {
         2: arrival,
         3: {"ventilated": 0, "niv": 1, "high_flow": 0, "fio2": 0.5, "peep": 8},
