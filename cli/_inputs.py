@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from ardswatch.cli._settings import feed_tables
+
 if TYPE_CHECKING:
     from ardswatch.processors.stays import Stays
     from ardswatch.streams.tables.conventions import Conventions
@@ -47,7 +49,8 @@ def takes_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
     def with_inputs(paths: tuple[Path, ...], **options: Any) -> Any:
         from ardswatch.streams.tables.conventions import Conventions
 
-        conventions = Conventions(*(options.pop(name) for name in Conventions._fields))
+        stated = {name: options.pop(name) for name in ("timezone", "date_order", "decimal", "clock_change")}
+        conventions = Conventions(feeds=feed_tables(), **stated)
         return function(inputs=Inputs(paths, conventions), **options)
 
     return with_inputs

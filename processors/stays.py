@@ -143,6 +143,28 @@ class Stays:
         """All readings, by patient and then as they became known. `patient` is a position in `identities`."""
         return self._gather(self._groups)
 
+    def spans_ms(self) -> dict[Identity, tuple[int, int]]:
+        """When each patient's first and last readings became known."""
+        spans = {}
+        for groups in self._runs(_ROWS_AT_ONCE):
+            patients, rows = list(chain.from_iterable(groups)), self._gather(groups)
+            for number, first, size in zip(
+                *np.unique(rows.patient, return_index=True, return_counts=True), strict=True
+            ):
+                spans[self._identities[patients[number]]] = (
+                    int(rows.known_ms[first]),
+                    int(rows.known_ms[first + size - 1]),
+                )
+        return spans
+
+    def with_notices(self, added: Mapping[Identity, Sequence[tuple[int, Notice]]]) -> "Stays":
+        """Add (known_ms, notice) pairs, other than merges, to patients who are already here."""
+        notices = dict(self._notices)
+        for number, identity in enumerate(self._identities):
+            if identity in added:
+                notices[number] = [*notices.get(number, ()), *added[identity]]
+        return Stays(self._identities, self._blocks, notices, self._groups)
+
     def chunks(self, readings: int = _ROWS_AT_ONCE) -> Iterator["Stays"]:
         """Consecutive parts of about this many readings, made one at a time and small to pickle."""
         for groups in self._runs(readings):

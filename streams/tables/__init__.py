@@ -1,7 +1,7 @@
 """Readers of stored stays: event tables, CLIF folders, the PhysioNet challenges, and HL7 or FHIR files."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,12 +9,12 @@ from tqdm import tqdm
 
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.stays import Stays
+from ardswatch.streams.formats.files import read_events
 from ardswatch.streams.tables.challenges import is_archive, is_challenge_record, read_challenge_files
 from ardswatch.streams.tables.clif import ClifFolder, clif_table_name
 from ardswatch.streams.tables.collector import Collector
-from ardswatch.streams.tables.conventions import UNSTATED, Conventions
+from ardswatch.streams.tables.conventions import UNSTATED, Conventions, named_zone
 from ardswatch.streams.tables.event_tables import read_event_table
-from ardswatch.streams.tables.spellings import named_zone
 
 _TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _MESSAGE_SUFFIXES = (".hl7", ".hl7v2", ".er7", ".json", ".ndjson", ".jsonl")
@@ -33,12 +33,21 @@ def read_stays(*paths: Path | str, conventions: Conventions = UNSTATED) -> Stays
         for folder in dict.fromkeys(path.parent for path in files["clif"]):
             ClifFolder([path for path in files["clif"] if path.parent == folder], conventions, collector).read()
         read_challenge_files(files["challenge"], collector)
+        if files["message"]:
+            _read_messages(files["message"], conventions, collector)
     for note in collector.notes():
         print(note, file=sys.stderr)
     stays = collector.builder.build()
     if not stays:
         raise InputError(f"{', '.join(map(str, paths))}: no stays found")
     return stays
+
+
+def _read_messages(paths: list[Path], conventions: Conventions, collector: Collector) -> None:
+    left_out: Counter[str] = Counter()
+    collector.add_events(read_events(paths, conventions.profiles(), left_out))
+    for cause, count in left_out.items():
+        collector.leave_out("from messages", cause, count)
 
 
 def _files_by_format(paths: Iterable[Path], collector: Collector) -> dict[str, list[Path]]:

@@ -1,13 +1,14 @@
 """Where every reader of tables ends: values are converted and checked, and what is left out is counted."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import polars as pl
 from tqdm import tqdm
 
-from ardswatch.processors.events import BEST_SOURCE, FINAL, RETRACTED
+from ardswatch.processors.events import BEST_SOURCE, FINAL, RETRACTED, Event
 from ardswatch.processors.stays import Rows, StaysBuilder
 from ardswatch.processors.units import UnknownUnitError, converter
 from ardswatch.processors.variables import VARIABLES
@@ -49,6 +50,13 @@ class Collector:
         frame = frame.join(patients.select(*identity, numbers), on=identity, how="left", maintain_order="left")
         columns = ("number", "known_ms", "time_ms", "variable", "canonical", "status", "rank")
         self.builder.add_rows(Rows(*(frame[name].to_numpy() for name in columns)))
+
+    def add_events(self, events: Iterable[Event]) -> None:
+        def counted(event: Event) -> Event:
+            self._progress.update(len(event.readings))
+            return event
+
+        self.builder.add_events(map(counted, events))
 
     def leave_out(self, what: str, name: str, count: int) -> None:
         if count:

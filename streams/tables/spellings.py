@@ -3,11 +3,9 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo
 
-from ardswatch.processors.errors import InputError
 from ardswatch.processors.times import to_ms
-from ardswatch.streams.tables.conventions import Conventions
+from ardswatch.streams.tables.conventions import Conventions, named_zone
 
 
 class UnreadableError(Exception):
@@ -136,10 +134,3 @@ def local_time_ms(moment: datetime, conventions: Conventions) -> int:
             "add the UTC offset to it, or give --clock-change before or --clock-change after"
         )
     return to_ms(after if conventions.clock_change == "after" else before)
-
-
-def named_zone(name: str) -> tzinfo:
-    try:
-        return UTC if name.upper() in ("UTC", "Z") else ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise InputError(f"unknown time zone {name!r}: give a name such as UTC or Europe/Berlin") from None

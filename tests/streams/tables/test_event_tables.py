@@ -202,3 +202,14 @@ def test_a_folder_of_tables_is_read_as_one(tmp_path, capsys):
     (tmp_path / "README.md").write_text("Notes")
     assert values(event for stay in read_stays(tmp_path) for event in stay) == EXPECTED
     assert "files of other kinds: .md 1" in capsys.readouterr().err
+
+
+def test_messages_join_the_same_patients_rows_and_use_the_feed_profiles(tmp_path, capsys):
+    (tmp_path / "events.csv").write_text(CLEAN)
+    (tmp_path / "gas").write_text(
+        "MSH|^~\\&|LAB||||202403011030||ORU^R01|1|P|2.6\rPID|||007\rOBX||NM|O2^^L||70|mmHg\rOBX||NM|8867-4^^LN||999"
+    )
+    conventions = Conventions("Europe/Berlin", feeds={"lab": {"codes": {"O2": "pao2"}}})
+    first, _ = read_stays(tmp_path, conventions=conventions)
+    assert values(first) == [*EXPECTED[:2], ("007", MORNING_MS + HOUR_MS, ID["pao2"], 70)]
+    assert "Left out from messages: implausible 1" in capsys.readouterr().err
