@@ -159,11 +159,11 @@ class Window:
             standing, old_standing = (-(tag & SOURCE_BITS), status), (-(old_tag & SOURCE_BITS), old_status)
             if standing < old_standing:
                 return False
-            if standing == old_standing and value != old_value:
+            if standing[0] == old_standing[0] and value != old_value:
                 if cadence is not _SIGNAL or status == CORRECTED:
                     self.voided.add(variable, time_ms, old_value, old_status)
-                elif value < old_value:  # two probes at one instant: any rule will do that ignores their order
-                    return False
+                elif status == old_status and value < old_value:
+                    return False  # two probes at one instant: any rule will do that ignores their order
         kept = thin(sorted([*others, new]), cadence, coarse)
         if kept == rows or new not in kept:
             return False
