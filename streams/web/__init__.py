@@ -1,0 +1,1 @@
+"""The ward board, the HTTP API, and who may use them."""
