@@ -1,5 +1,6 @@
 """Run a job over stored stays on all cores, in order, with a progress bar and bounded memory."""
 
+import gc
 import multiprocessing
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -53,6 +54,9 @@ def _in_workers(
 def _take_job(job: Callable[[Stays], Any]) -> None:
     global _job
     _job = job
+    # The engine makes millions of short-lived tuples, and each collection would walk every library's objects again.
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def _run_job(chunk: Stays) -> Any:

@@ -1,10 +1,11 @@
 """Assess a patient as things stand: status, criteria and features."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ardswatch.processors.assessment import Assessment, Detector
-from ardswatch.processors.features.latest import AGE, HEIGHT, MALE, WEIGHT, newest
+from ardswatch.processors.features.latest import HEIGHT, MALE, newest
 from ardswatch.processors.features.view import FeatureSet, flatten
 from ardswatch.processors.records import Status
 from ardswatch.processors.rules import Rules
@@ -32,6 +33,7 @@ class Method:
     rules: Rules
     features: FeatureSet | None = None
     detector: Detector | None = None
+    observer: Callable[[PatientState, Window, Assessment], None] | None = None  # sees each assessment as it is made
 
 
 def assess(state: PatientState, window: Window, method: Method, status: Status | None, forgotten: bool) -> Assessment:
@@ -68,12 +70,14 @@ def assess(state: PatientState, window: Window, method: Method, status: Status |
     )
     if method.detector and status in ("ok", "insufficient_data"):
         assessment.detection = stay.detection = method.detector(window, assessment)
+    if method.observer:
+        method.observer(state, window, assessment)
     return assessment
 
 
 def status_of(window: Window, facts: Facts, clock_ms: int, rules: Rules) -> Status:
-    age, on_ecmo = facts.get(AGE), window.values[_ECMO]
-    if (age is not None and age < ADULT_FROM_YEARS) or (on_ecmo and on_ecmo[-1]):
+    on_ecmo = window.values[_ECMO]
+    if facts.build[0] < ADULT_FROM_YEARS or (on_ecmo and on_ecmo[-1]):
         return "out_of_scope"
     seen = recent = 0
     for variable in _SIGNS:
@@ -100,10 +104,7 @@ def _newest_times(window: Window) -> tuple[int | None, int | None, int | None]:
 def _describe(window: Window, facts: Facts, stay: Stay, features: FeatureSet | None) -> tuple[bytes, bytes]:
     """Every variable's newest value, and the features."""
     times, values, ends = flatten(window)
-    build = [
-        math.nan if (fact := facts.get(variable)) is None else float(fact) for variable in (AGE, MALE, HEIGHT, WEIGHT)
-    ]
-    latest = newest(times, values, ends, stay.clock_ms, *build)
+    latest = newest(times, values, ends, stay.clock_ms, *facts.build)
     if features is None:
         return latest.tobytes(), b""
     hours_in_unit = math.nan if stay.admitted_ms is None else (stay.clock_ms - stay.admitted_ms) / HOUR_MS

@@ -12,7 +12,7 @@ from ardswatch.processors.times import DAY_MS, to_datetime
 from ardswatch.processors.variables import BY_NAME
 from ardswatch.processors.ventilation import MAX_PLATEAU_CMH2O, MAX_TIDAL_ML_KG, reaches_proning_threshold
 
-_RAISED_BNP_PG_ML = 400
+RAISED_BNP_PG_ML = 400
 _AT_THE_BEDSIDE = ("spo2", "resp_rate", "heart_rate", "fio2", "peep", "o2_flow", "pao2")
 _RATIOS = {"pf": "P/F", "sf": "S/F"}
 _TITLES: dict[Kind, str] = {
@@ -119,7 +119,7 @@ def hypoxaemia(assessment: Assessment, condition: Condition, rules: Rules) -> tu
         notes.append("The proning threshold is reached: P/F under 150 on FiO2 of 0.6 or more.")
     if bnp := latest.read(assessment.latest, "bnp", assessment.clock_ms):
         values.append(_value("bnp", *bnp))
-        if bnp[1] >= _RAISED_BNP_PG_ML:
+        if bnp[1] >= RAISED_BNP_PG_ML:
             notes.append(f"BNP is {bnp[1]:.0f} pg/mL, which points to a cardiac cause.")
     if rules.altitude_m > 1000:
         notes.append(f"Ratios are corrected for an altitude of {rules.altitude_m:.0f} m.")

@@ -10,12 +10,16 @@ from ardswatch.processors.hypoxaemia import History
 from ardswatch.processors.records import Status
 from ardswatch.processors.studies import Studies
 from ardswatch.processors.times import NEVER_MS
+from ardswatch.processors.variables import ID
+
+_BUILD = tuple(ID[name] for name in ("age", "male", "height", "weight"))
 
 
 class Facts(Struct, array_like=True):
     """The newest age, sex, height and weight, as (time_ms, status, value) by variable."""
 
     newest: dict[int, tuple[int, int, float]] = field(default_factory=dict)
+    build: tuple[float, ...] = (math.nan,) * len(_BUILD)  # the four values as the kernels take them
 
     def add(self, time_ms: int, variable: int, value: float, status: int) -> bool:
         """True if the value changed."""
@@ -24,7 +28,10 @@ class Facts(Struct, array_like=True):
         if old and new <= old:
             return False
         self.newest[variable] = new
-        return not old or old[2] != new[2]
+        if old and old[2] == new[2]:
+            return False
+        self.build = tuple(math.nan if (fact := self.get(each)) is None else float(fact) for each in _BUILD)
+        return True
 
     def readings(self) -> list[Reading]:
         standing = ((variable, *fact) for variable, fact in self.newest.items() if fact[1] != RETRACTED)

@@ -13,7 +13,7 @@ MAX_TIDAL_ML_KG = 8
 MAX_PLATEAU_CMH2O = 30
 _MAX_AGE_MS = 4 * HOUR_MS
 _STEADY_MS = 25 * MINUTE_MS
-_MIN_HEIGHT_CM = 120  # below this the formula is far outside what it was fitted on
+MIN_HEIGHT_CM = 120  # below this the formula is far outside what it was fitted on
 _TIDAL, _PLATEAU, _VENTILATED = ID["tidal_volume"], ID["plateau_pressure"], ID["ventilated"]
 
 
@@ -55,7 +55,7 @@ def breaths_at(window: Window, time_ms: int, height_cm: float | None, male: floa
     tidal, plateau = _steady(window, _TIDAL, time_ms), _steady(window, _PLATEAU, time_ms)
     if not (tidal or plateau) or ((flag := window.latest(_VENTILATED, time_ms, PAIRING_MS)) and not flag[1]):
         return None
-    if height_cm is None or height_cm < _MIN_HEIGHT_CM or male is None:
+    if height_cm is None or height_cm < MIN_HEIGHT_CM or male is None:
         return Breaths(tidal, plateau, None)
     return Breaths(tidal, plateau, predicted_body_weight_kg(height_cm, bool(male)))
 

@@ -45,7 +45,7 @@ class Ward:
             return
         state.position = position
         self._unsaved[key] = None
-        if state.merged_into or event.via or event.notices:
+        if state.merged_into or event.via or (event.notices and Merge in map(type, event.notices)):
             self._apply_with_merges(key, patient, event)
         else:
             patient.apply(event)

@@ -1,10 +1,8 @@
 """Score stored stays with no broker, and write the records that the service would have published."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import IO, NamedTuple
 
 import msgspec
@@ -16,6 +14,7 @@ from ardswatch.models.engine import Engine
 from ardswatch.models.parallel import over_chunks
 from ardswatch.processors.records import Criteria, InputAges
 from ardswatch.processors.stays import Stays
+from ardswatch.streams.outputs import replacing
 
 _TIME = pa.timestamp("ms", "UTC")
 RISK_COLUMNS = pa.schema(
@@ -48,10 +47,10 @@ def score_to_files(
     """Risks go to Parquet, and alerts to JSON lines."""
     risk_count = alert_count = 0
     with ExitStack() as outputs:
-        alert_lines = outputs.enter_context(_replacing(alerts)) if isinstance(alerts, Path) else alerts
+        alert_lines = outputs.enter_context(replacing(alerts)) if isinstance(alerts, Path) else alerts
         risk_table = None
         if risks:
-            writer = pyarrow.parquet.ParquetWriter(outputs.enter_context(_replacing(risks)), RISK_COLUMNS)
+            writer = pyarrow.parquet.ParquetWriter(outputs.enter_context(replacing(risks)), RISK_COLUMNS)
             risk_table = outputs.enter_context(writer)
         for table, lines in over_chunks(partial(_score_chunk, engine), stays, "Scoring", jobs):
             risk_count, alert_count = risk_count + len(table), alert_count + lines.count(b"\n")
@@ -60,23 +59,6 @@ def score_to_files(
             if alert_lines:
                 alert_lines.write(lines)
     return Counts(len(stays), risk_count, alert_count)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that only its owner can read, and that takes the place of an earlier one only once it is whole."""
-    if path.exists() and not path.is_file():  # a pipe or a device
-        with path.open("wb") as stream:
-            yield stream
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
-        try:
-            yield draft
-            draft.close()
-            Path(draft.name).replace(path)
-        finally:
-            Path(draft.name).unlink(missing_ok=True)
 
 
 def _score_chunk(engine: Engine, chunk: Stays) -> tuple[pa.Table, bytes]:
