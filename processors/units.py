@@ -39,7 +39,9 @@ _FACTORS_BY_UNIT: dict[str, dict[str, float]] = {
     "mmol/L": _spellings(1, *_MMOL, "meq/l"),
     "mg/dL": {"mg/dl": 1, "mg%": 1, "mg/l": 0.1, "g/l": 100},
     "g/dL": {"g/dl": 1, "gm/dl": 1, "g/l": 0.1, "mg/dl": 0.001},
-    "10^9/L": _spellings(1, "10^9/l", "10^3/ul", "10^3/mm3", "k/ul", "k/mm3", "thou/ul", "/nl", "giga/l", "gpt/l")
+    "10^9/L": _spellings(
+        1, "10^9/l", "10^3/ul", "10^3/mm3", "k/ul", "k/mm3", "thou/ul", "/nl", "giga/l", "g/l", "gpt/l"
+    )
     | _spellings(0.001, "/ul", "/mm3", "cells/ul", "10^6/l"),
     "ng/mL": _spellings(1, "ng/ml", "ug/l") | _spellings(0.001, "pg/ml", "ng/l"),
     "pg/mL": _spellings(1, "pg/ml", "ng/l") | {"pmol/l": 3.464},
@@ -62,7 +64,8 @@ _FACTORS_BY_VARIABLE: dict[str, dict[str, float]] = {
 }
 _FAHRENHEIT = {"degf", "f", "degreef", "degreesf", "fahrenheit", "degreesfahrenheit"}
 _POWER_OF_TEN = re.compile(r"^[x×*]?10(?:[*^e]|\*\*)?\+?([369])/")
-_ANNOTATION = re.compile(r"\{[^}]*\}(?=.)|[\s\[\]{}()_.°º]")
+_ANNOTATION = re.compile(r"\{[^}]*\}(?=.)|[\s\[\]{}()_.°º]|^\ufffd(?=[cf]$)")  # the last: a lost degree sign
+_ISO_PER = re.compile(r"\.(d?l|min)-1$")
 _SYMBOLS = str.maketrans({"µ": "u", "μ": "u", "₂": "2", "³": "3", "⁹": "9"})
 
 
@@ -71,7 +74,7 @@ def _simplify(unit: str) -> str:
     >>> [_simplify(unit) for unit in ("mm[Hg]", "{beats}/min", "x10E9/L", "°F", "µmol/L", "{score}")]
     ['mmhg', '/min', '10^9/l', 'f', 'umol/l', 'score']
     """
-    plain = _ANNOTATION.sub("", unit.strip().lower().translate(_SYMBOLS))
+    plain = _ANNOTATION.sub("", _ISO_PER.sub(r"/\1", unit.strip().lower().translate(_SYMBOLS)))
     return _POWER_OF_TEN.sub(r"10^\1/", plain.replace("/minute", "/min").replace("mcl", "ul"))
 
 

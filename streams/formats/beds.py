@@ -83,6 +83,12 @@ class BedMap:
                 patient, authority, moves = notice.patient, notice.authority, prior.moves
         key = patient_key(patient, authority)
         known = self._entries[key].moves if key in self._entries else []
+        if placed.is_update and (
+            known[-1].bed == _NOWHERE
+            if known
+            else any(self._owner(one.bed, one.facility, one.time_ms) for one in moves)
+        ):
+            return  # most likely about a visit that is over, and must not take its old bed from the patient now in it
         merged = known[:]
         for move in moves:
             if move not in merged:
@@ -126,6 +132,8 @@ class BedMap:
                 events[owner] = Event(*owner, event.known_ms, [], (), event.received_ms, event.replay)
             events[owner].readings.append(reading)
         decoded.events += events.values()
+        if len(event.notices) > 1:
+            decoded.dropped.append(Dropped("no_patient", detail="a report must name its patient"))
 
     def _owner(self, bed: _Bed, facility: str, time_ms: int) -> tuple[str, str] | None:
         arrivals = [

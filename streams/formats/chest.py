@@ -16,6 +16,7 @@ _MODALITY = re.compile(
 )
 _CHEST_STUDY = re.compile(r"\b(?:p?cxr\w{0,2}|xchest?|ctpa|7104[5-8]|710[12]0|712[567]0|71275)\b")
 _OTHER_STUDY = re.compile(r"\b(?:mri?|mra|us|ultraso\w+|echo\w*|nm|pet|perfusion|biopsy|ecg|ekg|guided|spine)\b")
+_OTHER_PART = re.compile(r"\b(?:abd\w*|pelvi\w+|kub|head|brain|neck|shoulder|hip|knee|ankle|foot|hand|wrist)\b")
 _RADIOLOGY = re.compile(r"\b(?:rad|rx|xr|xrc|cr|dx|ct|di|radiolog\w+|imaging|18748 4|68604 8|lp29684 5)\b")
 _HEADING = re.compile(r"^\W*(?:exam\w*|procedure|study|technique)\s*:\s*(.+)", re.IGNORECASE | re.MULTILINE)
 _HEAD_LENGTH = 1000
@@ -46,7 +47,8 @@ def is_chest_imaging(profile: Profile, codings: Sequence[Coding], section: str) 
     is_radiology = bool(_RADIOLOGY.search(_words(section)))
     if _is_chest_study(words, is_radiology):
         return True
-    return None if (is_radiology or _RADIOLOGY.search(words)) and not _OTHER_STUDY.search(words) else False
+    is_unnamed = not _OTHER_STUDY.search(words) and not _OTHER_PART.search(words)
+    return None if is_unnamed and (is_radiology or _RADIOLOGY.search(words)) else False
 
 
 def is_headed_as_chest(text: str) -> bool:
@@ -54,7 +56,9 @@ def is_headed_as_chest(text: str) -> bool:
     head = text[:_HEAD_LENGTH].strip()
     title = head.partition("\n")[0].partition(":")[0].partition(".")[0]
     heading = found[1] if (found := _HEADING.search(head)) else title if len(title) < 60 else ""
-    return _is_chest_study(_words(heading.partition(".")[0]), is_radiology=True)
+    words = _words(heading.partition(".")[0])
+    # "Lungs" and "Lower chest" are also sections of a report on the abdomen.
+    return _is_chest_study(words, is_radiology=bool(found) or words in ("chest", "thorax"))
 
 
 def report_notice(text: str, time_ms: int, study: str, status: int) -> Imaging:

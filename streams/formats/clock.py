@@ -71,7 +71,7 @@ def fixed_zone(offset: str) -> tzinfo:
 def iso_ms(text: str, profile: Profile, received_ms: int) -> int:
     """An ISO 8601 date and time, from a message that arrived at `received_ms`."""
     try:
-        if not _TIME_OF_DAY.search(text):
+        if len(text) > 64 or not _TIME_OF_DAY.search(text):
             raise ValueError("only a date")
         moment = datetime.fromisoformat(text.strip().upper())
     except ValueError:

@@ -1,7 +1,7 @@
 """Any inbound message to events."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 import msgspec
 
@@ -9,13 +9,15 @@ from ardswatch.processors.events import Location, patient_key
 from ardswatch.streams.formats.fhir.document import Directory
 from ardswatch.streams.formats.fhir.reader import FhirReader
 from ardswatch.streams.formats.hl7.reader import Hl7Reader
-from ardswatch.streams.formats.hl7.syntax import BOM, is_one_bare_message, split_messages
+from ardswatch.streams.formats.hl7.syntax import BOM, is_one_bare_message, split_batch
 from ardswatch.streams.formats.mapping import Plan
 from ardswatch.streams.formats.outcome import MAX_MESSAGE_BYTES, Decoded, Dropped, Refused
 from ardswatch.streams.formats.profiles import Profile, Profiles
 from ardswatch.streams.formats.rows import RowReader
 
 __all__ = ["Decoded", "Decoder", "Dropped", "Profiles", "Refused", "is_json", "parse_json", "routing_key"]
+
+MAX_JSON_OBJECTS: Final = 400_000
 
 _Part = TypeVar("_Part")
 _JSON = msgspec.json.Decoder(dict[str, Any] | list[dict[str, Any]])
@@ -46,9 +48,7 @@ class Decoder:
             return self._hl7.read(raw, received_ms)
         if is_json(raw):
             return self.decode_objects(parse_json(raw), received_ms, {})
-        if not raw.strip():
-            raise Refused("no_header")
-        return _each(lambda message: self._hl7.read(message, received_ms), split_messages(raw))
+        return _each(lambda message: self._hl7.read(message, received_ms), split_batch(raw))
 
     def decode_objects(self, objects: list[dict[str, Any]], received_ms: int, directory: Directory) -> Decoded:
         if any("resourceType" in fields for fields in objects):
@@ -68,8 +68,10 @@ def is_json(raw: bytes) -> bool:
     return raw[:4096].removeprefix(BOM).lstrip()[:1] in (b"{", b"[")
 
 
-def parse_json(raw: bytes) -> list[dict[str, Any]]:
+def parse_json(raw: bytes, max_objects: int = MAX_JSON_OBJECTS) -> list[dict[str, Any]]:
     """An object, an array of them, or one a line."""
+    if len(raw) > max_objects and raw.count(b"{") + raw.count(b"[") > max_objects:
+        raise Refused("too_large", f"and hold {max_objects:,} JSON objects and arrays")
     try:
         documents = _JSON.decode_lines(raw.removeprefix(BOM))
     except RecursionError:

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, Final, NamedTuple
+from typing import Any, BinaryIO, Final, NamedTuple
 
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.events import Event
 from ardswatch.streams.formats.beds import BedMap
-from ardswatch.streams.formats.decoder import Decoder, is_json, parse_json
+from ardswatch.streams.formats.decoder import MAX_JSON_OBJECTS, Decoder, is_json, parse_json
 from ardswatch.streams.formats.fhir.document import Directory
 from ardswatch.streams.formats.hl7.syntax import BOM, MESSAGE_START, split_messages
 from ardswatch.streams.formats.outcome import MAX_MESSAGE_BYTES, Decoded, Refused
@@ -80,7 +80,7 @@ def _list_patients(files: Sequence[Path], decoder: Decoder, directory: Directory
         with path.open("rb") as file:
             for raw in _json_documents(head, file) if is_json(head := file.read(4096)) else ():
                 with suppress(Refused):
-                    for fields in parse_json(raw) if len(raw) <= MAX_DOCUMENT_BYTES and _PATIENT.search(raw) else ():
+                    for fields in _objects(raw) if _PATIENT.search(raw) else ():
                         decoder.fhir.list_patients(fields, directory)
 
 
@@ -91,14 +91,18 @@ def _decode(files: Sequence[Path], decoder: Decoder, directory: Directory) -> It
             in_json = is_json(head)
             for number, raw in enumerate(_json_documents(head, file) if in_json else _hl7_messages(head, file), 1):
                 try:
-                    if in_json and len(raw) <= MAX_DOCUMENT_BYTES:
-                        yield Outcome(path, number, decoder.decode_objects(parse_json(raw), 0, directory))
-                    else:
-                        yield Outcome(path, number, decoder.decode(raw, 0))
+                    decoded = decoder.decode_objects(_objects(raw), 0, directory) if in_json else decoder.decode(raw, 0)
+                    yield Outcome(path, number, decoded)
                 except Refused as refused:
                     yield Outcome(path, number, refused)
             if not number and not MESSAGE_START.search(head.replace(b"BHS", b"MSH").replace(b"FHS", b"MSH")):
                 yield Outcome(path, 1, Refused("no_header", "the file is empty"))
+
+
+def _objects(raw: bytes) -> list[dict[str, Any]]:
+    if len(raw) > MAX_DOCUMENT_BYTES:
+        raise Refused("too_large", f"or {MAX_DOCUMENT_BYTES // 2**20} MiB in a JSON file: write one resource a line")
+    return parse_json(raw, MAX_JSON_OBJECTS * MAX_DOCUMENT_BYTES // MAX_MESSAGE_BYTES)
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -36,6 +36,8 @@ _RIVAL_UNITS = {
     "height": "[in_i]",
     "weight": "[lb_av]",
 }
+# The other unit in common use, where no plausible value in one is plausible in the other.
+_DISTINCT_UNITS = {"temperature": "[degF]", "hematocrit": "1", "albumin": "g/L"}
 
 
 class Coding(NamedTuple):
@@ -138,15 +140,16 @@ def converter_for(profile: Profile, variable: str, units: Iterable[str]) -> Conv
         try:
             return converter(ID[variable], UCUM_BY_MDC.get(named.upper(), named))
         except UnknownUnitError:
-            continue
+            if variable == "fio2":  # it takes any unit but a flow, so would take the flow's other name
+                break
     return None
 
 
 def _without_unit(variable: str) -> Converter:
     canonical = converter(ID[variable], "")
-    if variable == "temperature":  # no body temperature in Fahrenheit is one in Celsius
-        fahrenheit = converter(ID[variable], "[degF]")
-        return lambda value: canonical(value) or fahrenheit(value)
+    if variable in _DISTINCT_UNITS:
+        other = converter(ID[variable], _DISTINCT_UNITS[variable])
+        return lambda value: canonical(value) or other(value)
     if variable not in _RIVAL_UNITS:
         return canonical
     rival = converter(ID[variable], _RIVAL_UNITS[variable])

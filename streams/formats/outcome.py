@@ -81,6 +81,7 @@ class Placed(Struct, frozen=True, gc=False):
 
     event: Event
     facility: str
+    is_update: bool = False  # it restates a visit, and tells of no arrival
 
 
 class Decoded(Struct, gc=False):

@@ -76,6 +76,14 @@ class Profiles:
             raise InputError("feeds must be tables, each headed [feeds.NAME]")
         _check_zone(time_zone)
         profiles = [_profile(name, table, time_zone) for name, table in (tables or {}).items()]
+        senders: dict[tuple[object, ...], Profile] = {}
+        for profile in profiles:
+            first = senders.setdefault((profile.application.lower(), profile.facility.lower(), profile.format), profile)
+            if first is not profile:
+                raise InputError(
+                    f"[feeds.{first.name}] and [feeds.{profile.name}] match the same senders: "
+                    "tell them apart by application, facility or format"
+                )
         self._profiles = [*sorted(profiles, key=_generality), _profile("default", {}, time_zone)]
         self.looks_up_beds = any(profile.bed_lookup for profile in profiles)
         # An issuer is the same whichever feed names it.

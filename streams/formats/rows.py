@@ -29,7 +29,6 @@ class _Row(Struct, gc=False):
     unit: str | None = None
     received: str | None = None
     status: str | None = None
-    type: str | None = None  # so that what `decode` prints can be read back
 
 
 class RowReader:
@@ -63,7 +62,7 @@ class RowReader:
         return unless_hopeless(Decoded(profile.name, gathering.events(), dropped))
 
     def _readings(self, row: _Row, plan: Plan, time_ms: int) -> list[Reading]:
-        status = RETRACTED if row.type == "retraction" else _STATUSES.get((row.status or "").strip().lower())
+        status = _STATUSES.get((row.status or "").strip().lower())
         if status is None:
             raise Unusable("malformed", f"status must be one of: {', '.join(filter(None, _STATUSES))}")
         return read_values(self._profile, plan, ["" if row.value is None else str(row.value)], time_ms, status)

@@ -66,7 +66,7 @@ _EXTUBATED_TO = re.compile(r"^extubated to ")
 
 
 def kind_of_support(text: str, *, is_mode: bool) -> str | None:
-    """A key of SUPPORT, or None where the text is unknown or tells a story.
+    """A key of SUPPORT, or None where the text is unknown, lists several or tells a story.
 
     >>> [kind_of_support(text, is_mode=False) for text in ("None (Room air)", "High-flow nasal cannula", "off CPAP")]
     ['room_air', 'high_flow', None]
@@ -74,6 +74,6 @@ def kind_of_support(text: str, *, is_mode: bool) -> str | None:
     ['invasive', 'niv', 'ignore']
     """
     words = _EXTUBATED_TO.sub("", " ".join(re.findall(r"[^\W_]+", text[:200].lower())))
-    if words != "off" and _NARRATIVE.search(words):
+    if "~" in text or ";" in text or (words != "off" and _NARRATIVE.search(words)):
         return None
     return next((kind for kind, rule in (_MODES if is_mode else _DEVICES) if rule.search(words)), None)

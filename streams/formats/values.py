@@ -32,6 +32,7 @@ _QUANTITY = re.compile(rf"(?:[<>]=?|[=≤≥])? *({_NUMBER}) *((?:[^\W\d]|[%°/\
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _BLOOD_PRESSURE = re.compile(r"([0-9.,]+) */ *([0-9.,]+)(?: *[(/] *([0-9.,]+) *\)?)? *(mm ?hg)?", re.IGNORECASE)
 _BIRTH = re.compile(r"([0-9]{4})-?([0-9]{2})?-?([0-9]{2})?")
+_ON_ROOM_AIR = {"fio2": 0.21, "o2_flow": 0.0}
 _YES_OR_NO = {"yes": "1", "y": "1", "true": "1", "no": "0", "n": "0", "false": "0"}
 
 
@@ -94,6 +95,8 @@ def _numbers(profile: Profile, plan: Plan, text: str) -> dict[int, float]:
         raise Unusable("not_a_number")
     if BY_NAME[plan.target].unit == "flag":
         text = _YES_OR_NO.get(text.lower(), text)
+    if plan.target in _ON_ROOM_AIR and text.lower() in ("ra", "air", "room air"):
+        return {ID[plan.target]: _ON_ROOM_AIR[plan.target]}
     if not (quantity := _QUANTITY.fullmatch(text)):
         raise Unusable("not_a_number")
     number, own_unit = quantity.groups()

@@ -29,7 +29,6 @@ class Framer:
     def __init__(self, max_bytes: int = MAX_MESSAGE_BYTES) -> None:
         self._max_bytes = max_bytes
         self._partial: bytearray | None = None
-        self.skipped_bytes = 0  # since the last frame
 
     @property
     def held_bytes(self) -> int:
@@ -58,8 +57,6 @@ class Framer:
     def _take(self, piece: bytes) -> None:
         _, started, content = piece.rpartition(START)
         if started:
-            self._partial, self.skipped_bytes = bytearray(content), 0
+            self._partial = bytearray(content)
         elif self._partial is not None:
             self._partial += content
-        else:
-            self.skipped_bytes += len(content)

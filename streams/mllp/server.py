@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import socket
 import ssl
 import time
@@ -10,21 +11,23 @@ from typing import Final
 
 from ardswatch.streams.formats.decoder import Decoder, routing_key
 from ardswatch.streams.formats.hl7.ack import Verdict, ack_code, header_fields, make_ack
-from ardswatch.streams.formats.hl7.syntax import BOM, is_one_bare_message, split_messages
+from ardswatch.streams.formats.hl7.syntax import is_one_bare_message, split_batch
 from ardswatch.streams.formats.outcome import MAX_MESSAGE_BYTES, Refused
-from ardswatch.streams.formats.profiles import Profile
 from ardswatch.streams.formats.publishing import Publish, published
 from ardswatch.streams.mllp.access import AllowList, require_guard
 from ardswatch.streams.mllp.framing import Frame, Framer, frame
 
 MAX_CONNECTIONS: Final = 4096
 MAX_HELD_BYTES: Final = 32 * MAX_MESSAGE_BYTES
-"""In unfinished frames, over all connections."""
+"""Received and not yet answered, over all connections."""
 STALL_S: Final = 60.0
 """A sender may be silent between messages for ever, but not within one, nor leave its answers unread."""
 
 _READ_BYTES = 2**16
 _HOLD_S = 0.5
+# Their senders would wait for an answer for ever. And a web page could hide a frame in a request to loopback.
+_OTHER_PROTOCOLS = (b"MSH|", b"GET ", b"POST ", b"PUT ", b"OPTIONS ", b"\x16\x03")
+_BATCH_HEADER = re.compile(rb"\W{0,16}[FB]HS")
 _UNAVAILABLE = "the message could not be stored: send it again"
 
 log = logging.getLogger(__name__)
@@ -128,30 +131,26 @@ class MllpServer:
             writer.close()
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        framer, held_bytes, is_new = Framer(), 0, True
+        framer, held_bytes = Framer(), 0
         try:
-            while data := await self._read(reader, self._stall_s if framer.is_mid_frame else None):
-                frames = framer.feed(data)
-                self._held_bytes += framer.held_bytes - held_bytes
-                held_bytes = framer.held_bytes
-                if held_bytes > _READ_BYTES and self._held_bytes > self._max_held_bytes:
+            data = await self._read(reader, None)
+            if data.startswith(_OTHER_PROTOCOLS):
+                return self._cut(writer, "not_mllp")
+            while data:
+                self._held_bytes += len(data)
+                held_bytes += len(data)
+                if framer.held_bytes > _READ_BYTES and self._held_bytes > self._max_held_bytes:
                     return self._cut(writer, "overloaded")
-                # Bare HL7, HTTP or TLS would otherwise wait for an answer for ever.
-                if (
-                    is_new
-                    and not frames
-                    and not framer.is_mid_frame
-                    and data.removeprefix(BOM).strip(b"\0\r\n \xef\xbb\xbf")
-                ):
-                    return self._cut(writer, "not_mllp")
-                is_new = is_new and not frames
-                for one in frames:
+                for one in framer.feed(data):
                     if answer := await self._answer(one):
                         writer.write(frame(answer))
                     if self._is_stopping or writer.is_closing():
                         return None
+                self._held_bytes -= held_bytes - framer.held_bytes
+                held_bytes = framer.held_bytes
                 if writer.transport.get_write_buffer_size():
                     await asyncio.wait_for(writer.drain(), self._stall_s)
+                data = await self._read(reader, self._stall_s if framer.is_mid_frame else None)
         finally:
             self._held_bytes -= held_bytes
 
@@ -167,26 +166,29 @@ class MllpServer:
 
     async def _answer(self, received: Frame) -> bytes:
         raw, now_ms = received.content, time.time_ns() // 1_000_000
-        if not received.is_whole:
-            self._observe("too_large")
-            refused = Refused("too_large")
+        if received.is_whole and is_one_bare_message(raw):
+            return (await self._store(raw, now_ms))[1]
+        try:
+            if not received.is_whole:
+                raise Refused("too_large")
+            messages = split_batch(raw)
+        except Refused as refused:
+            self._observe("too_large" if refused.cause == "too_large" else "refused")
             msh = header_fields(raw)
             code = ack_code(msh, self._decoder.hl7_profile(msh), "refused")
             return make_ack(msh, code, now_ms, refused.cause, str(refused)) if code else b""
-        if is_one_bare_message(raw):
-            return (await self._store(raw, now_ms))[1]
         answers, is_down = [], False
-        for message in list(split_messages(raw)) or ([raw] if not raw.strip() else []):
+        for message in messages:
             verdict, answer = await self._store(message, now_ms, is_down=is_down)
             is_down = verdict == "retry"
             answers.append(answer)
-        if raw.removeprefix(BOM).lstrip()[:3] not in (b"FHS", b"BHS") and len(answers) == 1:
+        if len(answers) == 1 and not _BATCH_HEADER.match(raw):
             return answers[0]
         return b"BHS|^~\\&|ARDSWATCH\r%bBTS|%d\r" % (b"".join(answers), sum(map(bool, answers)))
 
     async def _store(self, raw: bytes, received_ms: int, *, is_down: bool = False) -> tuple[Verdict, bytes]:
         msh = header_fields(raw)
-        profile: Profile = self._decoder.hl7_profile(msh)
+        profile = self._decoder.hl7_profile(msh)
         verdict: Verdict = "accepted"
         key = cause = text = ""
         try:

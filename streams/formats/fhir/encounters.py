@@ -45,9 +45,8 @@ def read_encounter(
     stops = [one for one in encounter.location if one.status in ("", "active") and not one.period.end]
     if status not in _UNDER_WAY or not stops:
         return readings, []
-    since_ms = when(
-        max(stop.period.start for stop in stops), now_ms if now_ms is not None else when(encounter.period.start, None)
-    )
+    moved = max(stop.period.start for stop in stops)
+    since_ms = when(moved, now_ms) if moved or now_ms is not None else when(encounter.period.start, None)
     names = dict(_named(document, held, stop) for stop in stops)
     bed = "-".join(filter(None, (names.get("ro"), names.get("bd")))) or names.get("", "")
     return readings, [] if since_ms is None else [Location(since_ms, names.get("wa", ""), bed)]

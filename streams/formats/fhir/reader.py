@@ -115,6 +115,7 @@ class _Reading:
         kind = specimen_of(stated, self._profile.specimens) if any(stated) else ""
         kind = kind or self._orders.get(id(observation), "")
         status = _STATUSES.get(observation.status.strip().lower())
+        is_flagged = _is_flagged(observation)
         for part in (observation, *observation.component):
             texts, units = _value(part)
             if not texts and (observation.status == "cancelled" or (part is observation and observation.component)):
@@ -123,7 +124,7 @@ class _Reading:
             try:
                 if status is None or (part.data_absent_reason and status < CORRECTED):
                     raise Unusable(plan.fault or "no_value")
-                if status != RETRACTED and not plan.fault and (_is_flagged(observation) or _is_flagged(part)):
+                if status != RETRACTED and not plan.fault and (is_flagged or _is_flagged(part)):
                     raise Unusable("flagged")
                 readings = read_values(self._profile, plan, texts, 0, status)
                 time_ms = self._effective_ms(observation, plan.target, specimen.collection.collected_date_time)

@@ -6,6 +6,8 @@ from msgspec import Struct, field
 
 from ardswatch.streams.formats import mapping
 
+_MOST_CODINGS = 16
+
 
 class Element(Struct, rename="camel"):
     pass
@@ -22,14 +24,20 @@ class Concept(Element):
     text: str = ""
 
     def codings(self) -> tuple[mapping.Coding, ...]:
-        found = tuple(mapping.Coding(one.code.strip(), one.display or self.text, one.system) for one in self.coding)
+        found = tuple(
+            mapping.Coding(one.code[:200].strip(), (one.display or self.text)[:200], one.system)
+            for one in self.coding[:_MOST_CODINGS]
+        )
         return found or (mapping.Coding("", self.text),)
 
     def codes(self) -> set[str]:
-        return {one.code for one in self.coding}
+        return {one.code for one in self.coding[:_MOST_CODINGS]}
 
     def texts(self) -> list[str]:
-        return [*(text for one in self.coding for text in (one.code, one.display)), self.text]
+        return [
+            *(text[:200] for one in self.coding[:_MOST_CODINGS] for text in (one.code, one.display)),
+            self.text[:200],
+        ]
 
 
 class Assigner(Element):

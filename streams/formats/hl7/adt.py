@@ -20,9 +20,9 @@ _MARKS = {
     "A03": (ID["discharged"], FINAL, _DISCHARGED_AT),
     "A13": (ID["discharged"], RETRACTED, _DISCHARGED_AT),
 }
-_UPDATES = {"A04", "A08"}
+UPDATES: Final = {"A04", "A08"}
 _MOVES = {"A02", "A06", "A07", "A12", "A17"}
-TRIGGERS: Final = {*_MARKS, *_UPDATES, *_MOVES, *MERGES}
+TRIGGERS: Final = {*_MARKS, *UPDATES, *_MOVES, *MERGES}
 _NOT_IN_A_BED = {"O", "P", "R", "N", "C"}
 
 
@@ -36,12 +36,13 @@ def read_visit(
 ) -> tuple[int, list[Reading], tuple[Location, ...]]:
     """The event's time, its mark if any, and where the patient is from then on."""
     is_over = at(visit, _DISCHARGED_AT).strip() not in ("", NULL)
-    is_outpatient = at(visit, 2).partition("^")[0].strip().upper() in _NOT_IN_A_BED
-    # Billing goes on updating a visit long after its end, and a clinic visit ends with an A03 of its own.
-    if (trigger in _UPDATES and (is_over or is_outpatient)) or (
-        trigger in ("A03", "A11") and is_outpatient and not place[1] and at(visit, 2)[:1] != "P"
-    ):
+    kind = at(visit, 2).partition("^")[0].strip().upper()
+    # Billing goes on updating a visit long after its end.
+    if trigger in UPDATES and (is_over or kind in _NOT_IN_A_BED):
         raise Unusable("irrelevant_message", f"ADT^{trigger} of a visit that is over or has no bed")
+    # An inpatient's visit to a clinic ends with an A03 of its own, while the stay goes on.
+    if trigger in ("A03", "A11") and kind in ("O", "R") and not place[1]:
+        raise Unusable("irrelevant_message", f"ADT^{trigger} of an outpatient visit")
     readings: list[Reading] = []
     if trigger in _MARKS:
         variable, status, field = _MARKS[trigger]

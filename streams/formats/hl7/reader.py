@@ -34,6 +34,7 @@ MAX_SEGMENTS = 50_000
 
 _RESULTS = {"ORU": {"", "R01", "R30", "R31", "R32"}, "OUL": {"R21", "R22", "R23", "R24"}}
 _DOCUMENTS = {"T02", "T04", "T06", "T08", "T10", "T11"}
+_PROSE = {"TX", "FT", "ED"}
 _SEXES = {"M": 1.0, "MALE": 1.0, "F": 0.0, "FEMALE": 0.0}
 _NOTICES = msgspec.json.Decoder(Notice)
 _NO_PATIENT = Dropped("no_patient")
@@ -70,17 +71,17 @@ class Hl7Reader:
             text = raw.decode(self.header(first.split("|", 18)).feed.charset, "replace")
         if not text.startswith("MSH|^~\\&|"):
             text = with_standard_delimiters(text)
+        if len(text) > MAX_SEGMENTS and max(text.count("\r"), text.count("\n")) > MAX_SEGMENTS:
+            raise Refused("too_large", f"and have {MAX_SEGMENTS:,} segments")
         segments = split_segments(text)
         msh = segments[0].split("|", 18)
         header = self.header(msh)
         feed = header.feed
-        if len(segments) > MAX_SEGMENTS:
-            raise Refused("too_large", f"and have {MAX_SEGMENTS} segments", feed.profile.name)
         if not header.type:
             return Decoded(feed.profile.name, [], [Dropped("irrelevant_message", detail=header.name)])
         del segments[0]
         subjects = subjects_of(segments, specimen_first=header.trigger in ("R22", "R23"))
-        return feed.read(header, msh[6], subjects, received_ms)
+        return feed.read(header, msh[6][:64], subjects, received_ms)
 
     def header(self, msh: list[str]) -> Header:
         if len(msh) < 9:
@@ -92,7 +93,7 @@ class Hl7Reader:
 
     def _sender(self, key: tuple[str, str]) -> tuple[Profile, str]:
         application, facility = (next(filter(None, parts(field, 2)), "") for field in key)
-        return self._profiles.match("hl7", application, facility), facility
+        return self._profiles.match("hl7", application, facility), facility[:200]
 
     def _header(self, key: tuple[str, str, str, str]) -> Header:
         profile, facility = self.senders[key[:2]]
@@ -149,12 +150,21 @@ class FeedReader:
         decoded = Decoded(self.profile.name, [], [])
         limit_ms = received_ms + self._ahead_ms if is_live else NO_LIMIT_MS
         context = Context(clock, header_time, sent_ms, limit_ms, decoded.dropped)
+        events = decoded.events
         if header.type == "ADT":
             self._read_adt(header, subjects, context, decoded)
         else:
+            at_beds = []
             for subject in subjects:
-                self._read_results(header, subject, context, decoded)
-        for event in [*decoded.events, *(one.event for one in decoded.at_beds)] if decoded.at_beds else decoded.events:
+                found = self._read_results(header, subject, context)
+                if type(found) is Event:
+                    events.append(found)
+                elif type(found) is Placed:
+                    at_beds.append(found)
+            if at_beds:
+                decoded.at_beds = tuple(at_beds)
+                events = events + [placed.event for placed in at_beds]
+        for event in events:
             event.received_ms = received_ms
             if is_live:
                 event.known_ms = received_ms
@@ -164,70 +174,79 @@ class FeedReader:
                     event.known_ms = sent_ms
         return decoded if decoded.events else unless_hopeless(decoded)
 
-    def _read_results(self, header: Header, subject: Subject, context: Context, decoded: Decoded) -> None:
+    def _read_results(self, header: Header, subject: Subject, context: Context) -> Event | Placed | None:
         identity, born_ms, male = self._who(header, subject)
         visit = subject.visit
         unit, bed, facility = self._places[visit[3] if len(visit) > 3 else ""]
         if identity is None and not (self.profile.bed_lookup and bed):
             context.dropped.append(_NO_PATIENT)
-            return
+            return None
         readings: list[Reading] = []
-        notices: tuple[Notice, ...] = ()
+        reports: list[Imaging] = []
         seen = 0
         for order in subject.orders:
             is_chest = self._chest_order(order)
-            if is_chest is not False and (reports := self._report(header, order, context, is_chest)) is not None:
-                notices += reports
-            elif header.type != "MDM":
-                bits = self.results.read(order, context, readings, context.header_time)
-                seen |= bits | REPEATED if seen & bits else bits
-            else:
+            if is_chest is not False and self._read_imaging(header, order, context, is_chest, reports):
+                continue
+            if header.type == "MDM":
                 context.dropped.append(Dropped("irrelevant_message", detail=header.name))
+                continue
+            bits = self.results.read(order, context, readings, context.header_time)
+            seen |= bits | REPEATED if seen & bits else bits
         if identity is not None and self.profile is REPLAY:
-            decoded.events.append(Event(*identity, NEVER_MS, readings, _replayed_notices(subject)))
-            return
+            return Event(*identity, NEVER_MS, readings, _replayed_notices(subject))
         if seen & REPEATED:
             readings = preferred(readings, context.dropped)
-        if not readings and not notices:
-            return
-        latest_ms = max(readings)[0] if not notices else max([*(r[0] for r in readings), *(n.time_ms for n in notices)])
+        if reports:
+            latest_ms = max([*(reading[0] for reading in readings), *(report.time_ms for report in reports)])
+        elif readings:
+            latest_ms = max(readings)[0]
+        else:
+            return None
+        notices: tuple[Notice, ...] = (*reports,) if reports else ()
         if unit or bed:
             notices += (Location(latest_ms, unit, bed),)
         if identity is None:
-            decoded.at_beds += (Placed(Event("", "", latest_ms, readings, notices), facility),)
-        else:
-            add_demographics(readings, born_ms, male, latest_ms)
-            decoded.events.append(Event(identity[0], identity[1], latest_ms, readings, notices))
+            return Placed(Event("", "", latest_ms, readings, notices), facility)
+        add_demographics(readings, born_ms, male, latest_ms)
+        return Event(identity[0], identity[1], latest_ms, readings, notices)
 
     def _chest_order(self, order: Order) -> bool | None:
-        request, document = order.request, order.document
-        if request and not document:
-            return self._is_chest[at(request, 4), request[24] if len(request) > 24 else ""]
-        if not document:
-            return False
-        titles = (at(request, 4), at(document, 25), at(document, 2), *(at(fields, 3) for fields in order.results[:1]))
-        verdicts = [self._is_chest[title, f"{at(request, 24)} {at(document, 2)}"] for title in titles if title]
+        request, document, results = order.request, order.document, order.results
+        section = request[24] if len(request) > 24 else ""
+        title = request[4] if len(request) > 4 else ""
+        if not (document or (results and len(results[0]) > 3 and results[0][2] in _PROSE)):
+            return self._is_chest[title, section]
+        titles = [title, at(document, 25), at(document, 2)]
+        if all(at(fields, 2) != "NM" for fields in results):
+            titles += [at(fields, 3) for fields in results[:1]]
+        verdicts = [self._is_chest[title, f"{section} {at(document, 2)}"] for title in titles if title]
         return True if True in verdicts else None if None in verdicts else False
 
     def _names_chest(self, key: tuple[str, str]) -> bool | None:
         return is_chest_imaging(self.profile, codings(key[0], self.charset), key[1])
 
-    def _report(
-        self, header: Header, order: Order, context: Context, is_chest: bool | None
-    ) -> tuple[Imaging, ...] | None:
+    def _read_imaging(
+        self, header: Header, order: Order, context: Context, is_chest: bool | None, reports: list[Imaging]
+    ) -> bool:
+        """False if the order turns out to hold results, its name having only looked like radiology's."""
+        types = {at(fields, 2) for fields in order.results}
+        if not is_chest and "NM" in types:
+            return False
         try:
             report = read_report(order, header.trigger, context, self.charset, is_chest=bool(is_chest))
+            if report is None:
+                if not types & _PROSE:
+                    return False
+                raise Unusable("not_used", "imaging, not of the chest")
+            reports.append(report)
         except Unusable as unusable:
-            context.dropped.append(Dropped(unusable.cause, "chest_report", detail=unusable.detail))
-            return ()
-        if report is None and not any(at(fields, 2) == "NM" for fields in order.results):
-            code, name = parts(at(order.request, 4), 2, self.charset)
-            context.dropped.append(Dropped("not_used", code, name, "imaging, not of the chest"))
-            return ()
-        return None if report is None else (report,)
+            code, name = parts(at(order.request, 4)[:160], 2, self.charset)
+            context.dropped.append(Dropped(unusable.cause, code, name, unusable.detail))
+        return True
 
     def _read_adt(self, header: Header, subjects: list[Subject], context: Context, decoded: Decoded) -> None:
-        evn = next((fields for fields in subjects[0].others if fields[0] == "EVN"), ABSENT)
+        evn = [field[:64] for field in next((one for one in subjects[0].others if one[0] == "EVN"), ABSENT)]
         trigger = header.trigger or at(evn, 1).strip().upper()
         placed = []
         for subject in subjects:
@@ -254,7 +273,7 @@ class FeedReader:
                 context.dropped.append(Dropped(unusable.cause, detail=unusable.detail))
                 continue
             decoded.events += events
-            placed += [Placed(event, facility) for event in events]
+            placed += [Placed(event, facility, trigger in adt.UPDATES) for event in events]
         decoded.adt = tuple(placed)
 
     def _merges(self, survivor: Identity, subject: Subject, time_ms: int) -> list[Event]:

@@ -83,7 +83,7 @@ class ResultReader:
             request = request + [""] * 26
         specimen = request[15] + stated
         if order.specimens:
-            specimen += "".join(f"^{at(spm, 4)}^{at(spm, 5)}^{at(spm, 8)}" for spm in order.specimens)
+            specimen += "".join(f"^{at(spm, index)[:200]}" for spm in order.specimens for index in (4, 5, 8))
         shortcuts = self._shortcuts[self._specimens[specimen, request[4]]]
         if request[25] == "X":  # the order was cancelled
             results = [row for row in results if STATUSES.get(at(row, 11)) == RETRACTED]
@@ -116,7 +116,7 @@ class ResultReader:
                 own_time = fields[14]
                 if len(own_time) < 14:
                     times = times or _InheritedTimes(order, fallback_time, context.header_time)
-                    own_time = times.of(fields, row)
+                    own_time = (not own_time and times.of_all) or times.of(fields, row)
                 if own_time != time_text:
                     time_ms = context.time_ms(own_time)
                     time_text = own_time
@@ -209,18 +209,20 @@ class _InheritedTimes:
     """Times for results that have none: that of the device or channel above them in OBX-4, else the order's."""
 
     def __init__(self, order: Order, fallback: str, header_time: str) -> None:
-        stated = [at(order.request, 7), *(at(spm, 17) for spm in order.specimens)]
-        dates = [text for text in stated if text.strip() not in ("", NULL)]
-        # An order that gives only its date may be days older than the message.
-        if dates and dates[0][:8] != fallback[:8]:
-            fallback = ""
-        self._of_order = next(filter(has_time_of_day, stated), fallback)
+        self._of_order = at(order.request, 7)[:64]
+        if not self._of_order[:10].isdigit() or len(self._of_order) < 10:
+            stated = [self._of_order, *(at(spm, 17)[:64] for spm in order.specimens)]
+            dates = [text for text in stated if text.strip() not in ("", NULL)]
+            # An order that gives only its date may be days older than the message.
+            is_same_day = not dates or dates[0][:8] == fallback[:8]
+            self._of_order = next(filter(has_time_of_day, stated), fallback if is_same_day else "")
         self._of_message = header_time
         self._of_devices = {
-            _path(fields[4]): fields[14]
+            _path(fields[4]): fields[14][:64]
             for fields in order.results
-            if len(fields) > 14 and fields[14] and not fields[5] and not fields[2]
+            if len(fields) > 14 and not fields[2] and not fields[5] and has_time_of_day(fields[14])
         }
+        self.of_all = "" if self._of_devices else self._of_order
 
     def of(self, fields: Fields, row: Row) -> str:
         own = fields[14]

@@ -2,21 +2,26 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import Final
 
 from ardswatch.streams.formats.outcome import Refused
 
+MAX_BATCH_MESSAGES: Final = 10_000
 STANDARD_START: Final = b"MSH|^~\\&|"
 BOM: Final = b"\xef\xbb\xbf"
 _PADDING = b" \t\r\n\x00\x0b\x1a\x1c"
 _DELIMITER = rb"[!-/:-@\[-`{-~]"
-MESSAGE_START: Final = re.compile(rb"MSH(?:(?<=[\r\n\x00\x0b\x1c\xbf]MSH)|(?<![\s\S]MSH))%s{3}" % _DELIMITER)
-_FRAME_BYTES = re.compile(rb"[\x0b\x1c]")
+# At the start of a line, or with the usual delimiters anywhere, as when files with no final line end are joined.
+MESSAGE_START: Final = re.compile(
+    rb"MSH(?:\|\^~\\&#?\||(?:(?<=[\r\n\x00\x0b\x1c\xbf]MSH)|(?<![\s\S]MSH))%s{3})" % _DELIMITER
+)
+_BETWEEN_FRAME_BYTES = re.compile(rb"[^\x0b\x1c]+")
 _BATCH_SEGMENT = re.compile(rb"(?:^|[\r\n])(?:\xef\xbb\xbf)?[FB](?:HS|TS)(?:%s[^\r\n]*|(?=[\r\n]|$))" % _DELIMITER)
 _FIRST_LINE = re.compile(rb"[^\r\n]*")
 _DECLARATION = re.compile(r"MSH([^\w\s])([^\w\s]{2,5}?)\1")
-_SEGMENT_AFTER_LF = re.compile(r"\n+(?=[A-Z][A-Z0-9]{2}\|)")
+_SEGMENT_AFTER_LF = re.compile(r"\n(?=[A-Z][A-Z0-9]{2}\|)")
+_SEGMENT_START = re.compile(r"\s*[A-Z][A-Z0-9]{2}\|")
 _FREE_TEXT = re.compile(r"NTE\||OBX\|[^|]*\|(?:TX|FT|ST)\|(?:[^|]*\|){2}[^|]*\n")
 _ESCAPE = re.compile(r"\\([^\\]{0,4096})\\")
 _ESCAPED = {"F": "|", "S": "^", "R": "~", "E": "\\", "T": "&", "P": "#", "H": "", "N": ""}
@@ -44,12 +49,22 @@ def split_messages(raw: bytes) -> Iterator[bytes]:
     >>> list(split_messages(b"BHS|^~\\&\rMSH|^~\\&|A\r\x1c\r\x0bMSH|^~\\&|B\nBTS|2\n"))
     [b'MSH|^~\\&|A', b'MSH|^~\\&|B']
     """
-    starts = [0, *(found.start() for found in MESSAGE_START.finditer(raw)), len(raw)]
+    starts = chain([0], (found.start() for found in MESSAGE_START.finditer(raw)), [len(raw)])
     for start, end in pairwise(starts):
-        for piece in _FRAME_BYTES.split(raw[start:end]):
-            bare = _BATCH_SEGMENT.sub(b"", piece.strip(_PADDING).removesuffix(BOM)).strip(_PADDING)
+        for piece in _BETWEEN_FRAME_BYTES.finditer(raw, start, end):
+            bare = _BATCH_SEGMENT.sub(b"", piece[0].strip(_PADDING).removesuffix(BOM)).strip(_PADDING)
             if bare.removeprefix(BOM):
                 yield bare
+
+
+def split_batch(raw: bytes) -> list[bytes]:
+    """The messages of one record or frame."""
+    messages = list(islice(split_messages(raw), MAX_BATCH_MESSAGES + 1))
+    if len(messages) > MAX_BATCH_MESSAGES:
+        raise Refused("too_large", f"and a batch may hold {MAX_BATCH_MESSAGES:,} messages")
+    if not messages and b"HS" not in raw:  # a batch may well be empty
+        raise Refused("no_header", "it is empty")
+    return messages
 
 
 def is_one_bare_message(raw: bytes) -> bool:
@@ -79,7 +94,8 @@ def with_standard_delimiters(text: str) -> str:
         raise (
             Refused("malformed", "MSH-1 and MSH-2 must give the delimiters") if text[:3] == "MSH" else _no_header(text)
         )
-    own = (declared[1] + declared[2])[:5]
+    # A message that was pasted from a program's source has its backslash doubled.
+    own = (declared[1] + declared[2].replace("\\\\", "\\"))[:5]
     if len(set(own)) < len(own):
         raise Refused("malformed", "the delimiters in MSH-1 and MSH-2 must all differ")
     body = text[declared.end() :]
@@ -106,18 +122,30 @@ def _no_header(text: str) -> Refused:
 def split_segments(text: str) -> list[str]:
     r"""Segments end as the first one does. After CR ends, a bare LF in free text is part of the text.
 
-    >>> split_segments("MSH|a\r\nNTE|b\nPID|c\rOBR|d\nOBX|e"), split_segments("MSH|a\nPID|b\r")
-    (['MSH|a', 'NTE|b\nPID|c', 'OBR|d', 'OBX|e'], ['MSH|a', 'PID|b', ''])
+    >>> split_segments("MSH|a\r\nNTE|b\nPID|c\rOBR|d\nOBX|e"), split_segments("MSH|a\nOBX|1|TX|||b\nc||\nPID|d\r")
+    (['MSH|a', 'NTE|b\nPID|c', 'OBR|d', 'OBX|e'], ['MSH|a', 'OBX|1|TX|||b\nc||', 'PID|d'])
     """
     if "\n" not in text:
         return text.split("\r")
-    if not 0 <= text.find("\r") <= text.find("\n") + 1:
-        return text.replace("\n", "\r").split("\r")
-    segments: list[str] = []
-    for segment in text.split("\r"):
-        segment = segment.strip("\n")
-        segments += [segment] if _FREE_TEXT.match(segment) else _SEGMENT_AFTER_LF.split(segment)
-    return segments
+    if 0 <= text.find("\r") <= text.find("\n") + 1:
+        pieces = (piece.strip("\n") for piece in text.split("\r"))
+        lines = [
+            line
+            for piece in pieces
+            for line in (_SEGMENT_AFTER_LF.split(piece) if "\n" in piece and not _FREE_TEXT.match(piece) else [piece])
+        ]
+    else:
+        lines = text.replace("\r", "\n").split("\n")
+    # A line that is no segment carries on the report that was broken off before it.
+    segments: list[list[str]] = []
+    in_text = False
+    for line in filter(None, lines):
+        if in_text and not _SEGMENT_START.match(line):
+            segments[-1].append(line.rstrip("\n"))
+        else:
+            segments.append([line.rstrip("\n")])
+            in_text = line.startswith("OBX|") and line.count("|") == 5 and line.split("|")[2] in ("TX", "FT")
+    return ["\n".join(segment) for segment in segments]
 
 
 def unescape(text: str, charset: str = "utf-8") -> str:
