@@ -2,7 +2,9 @@
 
 import asyncio
 import hmac
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 from fastapi import Request
@@ -13,10 +15,11 @@ from ardswatch.streams.fhir_http import fhir_router
 from ardswatch.streams.formats.decoder import Decoder, Profiles
 from ardswatch.streams.formats.publishing import Publish
 from ardswatch.streams.mllp.access import is_loopback, server_tls
-from ardswatch.streams.mllp.server import MllpServer
+from ardswatch.streams.mllp.server import MAX_CONNECTIONS, MllpServer
 from ardswatch.streams.service.context import Context
 
 _SHORTEST_TOKEN = 16
+_SPARE_FILES = 512
 
 
 async def run_mllp(context: Context) -> None:
@@ -32,6 +35,7 @@ async def run_mllp(context: Context) -> None:
         tls=server_tls(settings.mllp_cert, settings.mllp_key, settings.mllp_client_ca) if settings.mllp_cert else None,
         allow=settings.mllp_allow,
         observe=_observer(context, "mllp"),
+        max_connections=_connection_limit(),
     )
     try:
         await server.start()
@@ -64,6 +68,20 @@ async def run_fhir(context: Context) -> None:
     decoder = Decoder(Profiles(context.settings.feeds))
     context.app.include_router(fhir_router(decoder, _publisher(context), admits, _observer(context, "fhir")))
     context.health.ready()
+
+
+def _connection_limit() -> int:
+    """Senders must never use up the file descriptors that Kafka's connections need."""
+    if sys.platform == "win32":
+        return MAX_CONNECTIONS
+    import resource
+
+    soft, hard = (limit if limit >= 0 else sys.maxsize for limit in resource.getrlimit(resource.RLIMIT_NOFILE))
+    wanted = min(hard, max(soft, MAX_CONNECTIONS + _SPARE_FILES))
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        soft = wanted
+    return min(MAX_CONNECTIONS, max(soft - _SPARE_FILES, soft // 2))
 
 
 def _publisher(context: Context) -> Publish:

@@ -38,7 +38,7 @@ class MllpServer:
 
     Refused messages are published too, so that they are counted and kept as dead letters. `observe` is told what
     became of each message (accepted, refused, retry, too_large) and of each connection that was turned away or cut
-    (not_allowed, too_many_connections, not_mllp, stalled, overloaded).
+    (not_allowed, tls_failed, too_many_connections, not_mllp, stalled, overloaded).
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class MllpServer:
         self._decoder, self._publish, self._tls, self._observe = decoder, publish, tls, observe
         self._max_connections, self._max_held_bytes, self._stall_s = max_connections, max_held_bytes, stall_s
         self._held_bytes = 0
-        self._server: asyncio.Server | None = None
+        self._accepting: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._waiting: set[asyncio.Task[None]] = set()
         self._is_stopping = False
@@ -72,14 +72,19 @@ class MllpServer:
 
     async def start(self) -> None:
         """With a port of 0, `port` then holds the one that the system chose."""
-        self._server = await asyncio.start_server(self._accept, self.host, self.port, backlog=1024)
-        self.port = self._server.sockets[0].getsockname()[1]
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        listener = socket.create_server((self.host, self.port), family=family, backlog=1024)
+        listener.setblocking(False)
+        self.port = listener.getsockname()[1]
+        self._accepting = asyncio.create_task(self._accept(listener))
+        self._accepting.add_done_callback(lambda _: listener.close())
 
     async def stop(self, grace_s: float = 5) -> None:
         """Answer the messages that are being stored, and close every connection."""
         self._is_stopping = True
-        if self._server:
-            self._server.close()
+        if self._accepting:
+            self._accepting.cancel()
+            await asyncio.wait([self._accepting])
         for task in self._waiting:
             task.cancel()
         if self._tasks:
@@ -95,52 +100,67 @@ class MllpServer:
     async def __aexit__(self, *_: object) -> None:
         await self.stop()
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Before any TLS handshake, so that those who are turned away cost nothing."""
-        peer = writer.get_extra_info("peername")
-        if not peer or not self._allowed.admits(peer[0]):
-            self._cut(writer, "not_allowed")
-        elif len(self._tasks) >= self._max_connections or self._is_stopping:
-            self._cut(writer, "too_many_connections")
-        else:
-            if self._tls:
-                writer.transport.pause_reading()  # type: ignore[attr-defined]
-            task = asyncio.create_task(self._serve(reader, writer))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+    async def _accept(self, listener: socket.socket) -> None:
+        """Senders are screened before any TLS handshake, so that those who are turned away cost nothing."""
+        while True:
+            try:
+                connection, (peer, *_) = await asyncio.get_running_loop().sock_accept(listener)
+            except OSError:  # out of file descriptors, or the sender gave up
+                await asyncio.sleep(_HOLD_S)
+                continue
+            is_allowed = self._allowed.admits(peer)
+            if is_allowed and len(self._tasks) < self._max_connections:
+                task = asyncio.create_task(self._serve(connection, peer))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+            else:
+                connection.close()
+                self._note_cut(peer, "too_many_connections" if is_allowed else "not_allowed")
+            await asyncio.sleep(0)
 
-    def _cut(self, writer: asyncio.StreamWriter, cause: str) -> None:
-        log.warning("closed an MLLP connection from %s: %s", (writer.get_extra_info("peername") or "?")[0], cause)
+    def _note_cut(self, peer: str, cause: str) -> None:
+        log.warning("closed an MLLP connection from %s: %s", peer, cause)
         self._observe(cause)
-        writer.transport.abort()
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve(self, connection: socket.socket, peer: str) -> None:
+        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
         try:
             # Finds the peers that vanished without closing, which would otherwise fill the connection limit.
-            writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-            if self._tls:
-                await writer.start_tls(self._tls, ssl_handshake_timeout=self._stall_s)
-            await self._converse(reader, writer)
-        except TimeoutError:
-            self._cut(writer, "stalled")
-        except ssl.SSLError:
-            self._cut(writer, "not_allowed")
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            transport, protocol = await loop.connect_accepted_socket(
+                lambda: asyncio.StreamReaderProtocol(reader), connection, ssl=self._tls
+            )
         except OSError:
-            pass  # the sender went away, and will send again what it has no answer to
+            connection.close()
+            if self._tls:
+                self._note_cut(peer, "tls_failed")
+            return
+        writer = asyncio.StreamWriter(transport, protocol, reader, loop)
+        try:
+            cause = await self._converse(reader, writer)
+        except TimeoutError:
+            cause = "stalled"
+        except OSError:
+            cause = None  # the sender went away, and will send again what it has no answer to
         finally:
             writer.close()
+        if cause:
+            transport.abort()
+            self._note_cut(peer, cause)
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> str | None:
+        """Until either side is done, or there is a cause to cut the connection."""
         framer, held_bytes = Framer(), 0
         try:
             data = await self._read(reader, None)
             if data.startswith(_OTHER_PROTOCOLS):
-                return self._cut(writer, "not_mllp")
+                return "not_mllp"
             while data:
                 self._held_bytes += len(data)
                 held_bytes += len(data)
                 if framer.held_bytes > _READ_BYTES and self._held_bytes > self._max_held_bytes:
-                    return self._cut(writer, "overloaded")
+                    return "overloaded"
                 for one in framer.feed(data):
                     if answer := await self._answer(one):
                         writer.write(frame(answer))
@@ -153,8 +173,11 @@ class MllpServer:
                 data = await self._read(reader, self._stall_s if framer.is_mid_frame else None)
         finally:
             self._held_bytes -= held_bytes
+        return None
 
     async def _read(self, reader: asyncio.StreamReader, timeout_s: float | None) -> bytes:
+        if self._is_stopping:
+            return b""
         task = asyncio.current_task()
         assert task
         self._waiting.add(task)

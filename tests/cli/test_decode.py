@@ -10,9 +10,11 @@ from ardswatch.processors.variables import VARIABLES
 from ardswatch.streams.formats.hl7.writer import encode
 from support.messages import adt, assert_meets, expected_cases, message, obx, oru
 
+PROGRAM = build()
+
 
 def decode(*arguments, input=None):
-    return CliRunner().invoke(build(), ["decode", *map(str, arguments)], input=input, catch_exceptions=False)
+    return CliRunner().invoke(PROGRAM, ["decode", *map(str, arguments)], input=input, catch_exceptions=False)
 
 
 def lines(result):

@@ -10,6 +10,7 @@ from ardswatch.streams.kafka.topics import MESSAGES
 from ardswatch.streams.tables import read_stays
 from support.kafka import read_topic
 
+PROGRAM = build()
 TABLE = """patient,authority,time,variable,value,received
 A|1,,2026-03-10T13:00:00Z,fio2,0.35,
 A|1,,2026-03-10T13:00:00Z,admitted,1,
@@ -19,7 +20,7 @@ B,LARK,2026-03-11T01:00:00Z,discharged,1,
 
 
 async def replay(*arguments):
-    return await asyncio.to_thread(CliRunner().invoke, build(), ["replay", *map(str, arguments)])
+    return await asyncio.to_thread(CliRunner().invoke, PROGRAM, ["replay", *map(str, arguments)])
 
 
 def plain(events):

@@ -186,12 +186,12 @@ def test_tls_lets_in_only_the_clients_that_the_authority_signed(store, tmp_path,
         async with store.mllp(tls=server_tls(tmp_path / "server", client_ca=ca)) as server:
             for tls in (None, client_tls(ca), client_tls(ca, tmp_path / "stranger")):
                 with pytest.raises(OSError):
-                    await MllpClient("127.0.0.1", server.port, tls=tls).send(oru(PULSE))
+                    await MllpClient("127.0.0.1", server.port, tls=tls, timeout_s=5).send(oru(PULSE))
             async with MllpClient("127.0.0.1", server.port, tls=client_tls(ca, tmp_path / "known")) as client:
                 assert (await client.send(oru(PULSE))).accepted
 
     pytest.importorskip(loop).run(knock())
-    assert len(store.records) == 1 and store.outcomes == ["not_allowed"] * 3 + ["accepted"]
+    assert len(store.records) == 1 and store.outcomes == ["tls_failed"] * 3 + ["accepted"]
 
 
 async def test_no_answer_or_log_holds_patient_data(store, caplog):
@@ -209,9 +209,9 @@ async def test_the_client_passes_over_an_answer_to_another_message_and_reconnect
         writer.write(frame(b"MSH|^~\\&|\rMSA|AA|earlier") + frame(b"MSH|^~\\&|\rMSA|AR|C1|busy"))
         writer.close()
 
-    async with await asyncio.start_server(answer_twice_and_close, "127.0.0.1", 0) as server:
-        async with MllpClient(*server.sockets[0].getsockname()) as client:
-            assert await client.send(oru(PULSE)) == ("AR", "C1", "busy")
-            with pytest.raises(OSError):
-                await client.send(oru(PULSE, control="C2"))
-            assert (await client.send(oru(PULSE))).retry
+    server = await asyncio.start_server(answer_twice_and_close, "127.0.0.1", 0)
+    async with server, MllpClient(*server.sockets[0].getsockname()) as client:
+        assert await client.send(oru(PULSE)) == ("AR", "C1", "busy")
+        with pytest.raises(OSError):
+            await client.send(oru(PULSE, control="C2"))
+        assert (await client.send(oru(PULSE))).retry
