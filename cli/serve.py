@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ardswatch.cli._engine import takes_engine
 from ardswatch.cli._settings import feed_tables
 from ardswatch.streams.roles import declared
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
 
 
 @click.command(params=declared("OPTIONS"))
+@takes_engine
 def command(**options: Any) -> None:
     """Run the service: gateways, agents and the ward board.
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, Literal, Self
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.partitioner import murmur2
 
 from ardswatch.processors.errors import InputError
@@ -123,6 +123,15 @@ class Cluster:
         finally:
             with suppress(TimeoutError):  # leaving the group needs a broker
                 await asyncio.wait_for(consumer.stop(), _CLOSE_TIMEOUT_S)
+
+    async def read(self, topic: Topic) -> AsyncIterator[ConsumerRecord]:
+        """All the records that a topic holds now, one partition after another."""
+        async with self.consumer(topic, fetch_max_wait_ms=20) as consumer:
+            for partition, end in sorted((await consumer.end_offsets(self.topic_partitions(topic))).items()):
+                while await consumer.position(partition) < end:
+                    for record in (await consumer.getmany(partition, timeout_ms=1000)).get(partition, ()):
+                        if record.offset < end:
+                            yield record
 
     def find_topics(self, topics: Iterable[Topic]) -> None:
         """Learn the partition counts of topics that a service has created."""

@@ -8,28 +8,34 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ardswatch.processors.actions import Action
+from ardswatch.processors.assessment import Assessment
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.events import Event, Tick
 
 VERSION = 1
+MERGES = "merges/"
+"""How the source of the events that a merged patient passes on begins."""
 _HEAD = bytes([VERSION])
+_RECORD_BYTES = 256 << 10
 _T = TypeVar("_T")
 _encode = msgspec.msgpack.Encoder().encode
 
 
-class NewerFormatError(InputError):
-    """Data that a later release wrote. It is neither skipped nor guessed at."""
+class UnusableDataError(InputError):
+    """Stored data that this process must neither skip nor guess at, such as a later release's. It stops the process."""
 
 
 class Run(msgspec.Struct, array_like=True, gc=False):
     """Consecutive events from one source partition, each with the position there that it came from.
 
-    A writer that restarts repeats its latest positions, which is how a reader knows a repeat. `written_ms`, the time
-    of the last source record, tells a repeat from a source topic that was made anew. An empty source is never a repeat.
+    A writer that restarts repeats its latest positions, which is how a reader knows a repeat. The times of the first
+    and last source records tell that from a source topic that was made anew. An empty source is never a repeat.
     """
 
     source: str
-    written_ms: int
+    first_ms: int
+    last_ms: int
     positions: list[int]
     events: list[Event]
 
@@ -42,6 +48,7 @@ class EventPack(msgspec.Struct, array_like=True, gc=False):
 
 
 _EVENTS = msgspec.msgpack.Decoder(EventPack)
+_ASSESSMENTS = msgspec.msgpack.Decoder(list[Assessment | Action])
 
 
 def pack(content: Any) -> bytes:
@@ -49,9 +56,9 @@ def pack(content: Any) -> bytes:
 
 
 def unpack(record: bytes | None, decoder: "msgspec.msgpack.Decoder[_T]") -> _T:
-    """Raises `NewerFormatError`, or `InputError` for bytes that no release wrote."""
+    """Raises `UnusableDataError`, or `InputError` for bytes that no release wrote."""
     if record and VERSION < record[0] < 9:  # text, which is what lands on a topic by mistake, starts at tab
-        raise NewerFormatError(
+        raise UnusableDataError(
             f"found data in format {record[0]}, from a newer ardswatch; this one reads format {VERSION}: upgrade it"
         )
     if not record or record[0] != VERSION:
@@ -63,8 +70,26 @@ def unpack(record: bytes | None, decoder: "msgspec.msgpack.Decoder[_T]") -> _T:
 
 
 def pack_events(events: Sequence[Event], tick: Tick | None = None) -> bytes:
-    return pack(EventPack([Run("", 0, [], list(events))] if events else [], tick))
+    return pack(EventPack([Run("", 0, 0, [], list(events))] if events else [], tick))
+
+
+def pack_runs(runs: list[Run], tick: Tick | None = None) -> list[bytes]:
+    """As few records as hold the runs, in order, with none much larger than a Kafka batch."""
+    record = pack(EventPack(runs, tick))
+    if len(record) <= _RECORD_BYTES or sum(len(run.events) for run in runs) < 2:
+        return [record]
+    if len(runs) == 1:
+        source, first_ms, last_ms, positions, events = msgspec.structs.astuple(runs[0])
+        half = len(events) // 2
+        runs = [
+            Run(source, first_ms, last_ms, positions[part], events[part]) for part in (slice(half), slice(half, None))
+        ]
+    return pack_runs(runs[: len(runs) // 2]) + pack_runs(runs[len(runs) // 2 :], tick)
 
 
 def unpack_events(record: bytes | None) -> EventPack:
     return unpack(record, _EVENTS)
+
+
+def unpack_assessments(record: bytes | None) -> list[Assessment | Action]:
+    return unpack(record, _ASSESSMENTS)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 MAX_RECORD_BYTES = 8 << 20
 """The largest record of any topic that ardswatch creates, with its key and headers."""
+RECEIVED_HEADER = "ardswatch-received"
+"""When a gateway took the message, in milliseconds since the Unix epoch."""
 
 
 class Topic(NamedTuple):
@@ -17,15 +19,32 @@ class Topic(NamedTuple):
 
 
 MESSAGES = Topic("icu.messages", by_patient=True)
-INBOUND = tuple(Topic(f"icu.{name}") for name in ("vitals", "ventilator", "labs", "adt", "imaging"))
+ADT = Topic("icu.adt")
+IMAGING = Topic("icu.imaging")
+INBOUND = (Topic("icu.vitals"), Topic("icu.ventilator"), Topic("icu.labs"), ADT, IMAGING)
 EVENTS = Topic("ardswatch.events", by_patient=True)
 ASSESSMENTS = Topic("ardswatch.assessments", by_patient=True)
 RISK = Topic("ards.risk", by_patient=True)
 ALERTS = Topic("ards.alerts", by_patient=True)
-DEAD_LETTERS = Topic("ardswatch.dead-letters", retention_days=30, partitions=1)
+DEAD_LETTERS = Topic("ardswatch.dead-letters", retention_days=14, partitions=1)
+RESENT = Topic("ardswatch.dead-letters-resent", retention_days=15, partitions=1)
 BEDS = Topic("ardswatch.beds", retention_days=180, compacted=True, partitions=1)
 # State is deleted when a patient leaves. The time limit is for a service that was switched off.
 PATIENT_STATE = Topic("ardswatch.patient-state", retention_days=90, compacted=True, by_patient=True)
 FUSION_STATE = Topic("ardswatch.fusion-state", retention_days=90, compacted=True, by_patient=True)
 
-PIPELINE = (MESSAGES, *INBOUND, EVENTS, ASSESSMENTS, RISK, ALERTS, DEAD_LETTERS, BEDS, PATIENT_STATE, FUSION_STATE)
+PIPELINE = (
+    MESSAGES,
+    *INBOUND,
+    EVENTS,
+    ASSESSMENTS,
+    RISK,
+    ALERTS,
+    DEAD_LETTERS,
+    RESENT,
+    BEDS,
+    PATIENT_STATE,
+    FUSION_STATE,
+)
+
+DECODER_GROUP, AGENTS_GROUP = "decoder", "agents"

@@ -6,7 +6,7 @@ from click import Choice, FloatRange, IntRange, Option
 from click import Path as PathType
 
 from ardswatch.streams.kafka import topics
-from ardswatch.streams.roles import Service
+from ardswatch.streams.roles import WORKER, Service
 
 PORT = IntRange(0, 65535)
 FILE = PathType(exists=True, dir_okay=False, path_type=Path)
@@ -14,7 +14,6 @@ EMBEDDED_KAFKA_PORT = 9092
 
 KAFKA_OPTIONS = [
     Option(["--kafka"], metavar="HOST:PORT", help="Brokers of your cluster, with commas. [default: the embedded one]"),
-    Option(["--kafka-port"], type=PORT, help="Port of the embedded broker. [default: 9092, or any if that is taken]"),
     Option(["--kafka-tls"], is_flag=True, help="Reach Kafka over TLS."),
     Option(["--kafka-ca"], type=FILE, help="PEM certificates to trust for Kafka, in place of the system's."),
     Option(["--kafka-cert"], type=FILE, help="PEM client certificate for Kafka."),
@@ -37,6 +36,7 @@ KAFKA_OPTIONS = [
 OPTIONS = [
     Option(["--role"], multiple=True, help="Run only this: gateway, worker, web, or a service's name. Repeatable."),
     *KAFKA_OPTIONS,
+    Option(["--kafka-port"], type=PORT, help="Port of the embedded broker. [default: 9092, or any if that is taken]"),
     Option(["--partitions"], type=IntRange(1, 1000), help="Of new topics. [default: 2 embedded, 12 with --kafka]"),
     Option(["--replication"], type=IntRange(1), help="Of new topics. [default: 3, or as many as there are brokers]"),
     Option(["--retention-days"], type=FloatRange(0, 3650, min_open=True), default=7.0, help="Of new topics."),
@@ -50,4 +50,7 @@ OPTIONS = [
 
 TOPICS = topics.PIPELINE
 
-SERVICES: list[Service] = []
+SERVICES = [
+    Service("decoder", WORKER, "ardswatch.streams.agents.decoder:run"),
+    Service("agents", WORKER, "ardswatch.streams.agents.service:run"),
+]

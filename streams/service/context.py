@@ -13,11 +13,12 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.metrics import MetricWrapperBase
 
 from ardswatch.processors.actions import Action
-from ardswatch.processors.events import Event, patient_key
+from ardswatch.processors.events import Event, Tick, patient_key
+from ardswatch.processors.patient import SETTLE_MS
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.cluster import Cluster
 from ardswatch.streams.kafka.producer import Producer
-from ardswatch.streams.kafka.topics import ASSESSMENTS, EVENTS, MESSAGES
+from ardswatch.streams.kafka.topics import ASSESSMENTS, EVENTS, MESSAGES, RECEIVED_HEADER
 from ardswatch.streams.service.health import Health
 from ardswatch.streams.service.settings import Settings
 
@@ -59,9 +60,9 @@ class Context:
         path.mkdir(mode=0o700, exist_ok=True)
         return path
 
-    def accept(self, message: bytes, *, key: bytes, feed: str, received_ms: int = 0) -> asyncio.Future[int]:
+    def accept(self, message: bytes, *, key: bytes, feed: str = "", received_ms: int = 0) -> asyncio.Future[int]:
         """Write a raw message for the decoder. Acknowledge it only after the future has succeeded."""
-        headers = [("feed", feed.encode()), ("received", b"%d" % (received_ms or time.time() * 1000))]
+        headers = [(RECEIVED_HEADER, b"%d" % (received_ms or time.time() * 1000))]
         return self.ingress.send(MESSAGES, message, key=key, headers=headers)
 
     async def publish_events(self, events: Iterable[Event]) -> None:
@@ -73,6 +74,12 @@ class Context:
         await asyncio.gather(
             *(self.producer.send(EVENTS, packs.pack_events(some), partition=p) for p, some in by_partition.items())
         )
+        for (
+            partition,
+            some,
+        ) in by_partition.items():  # a finding is an instant of its own, so there is no more to wait for
+            settled = Tick(max(event.received_ms for event in some) + SETTLE_MS)
+            self.producer.send(EVENTS, packs.pack_events([], settled), partition=partition)
 
     async def publish_action(self, action: Action) -> None:
         """Pass a clinician's action to the fusion agent, or raise `KafkaUnavailableError`."""

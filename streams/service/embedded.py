@@ -11,9 +11,10 @@ import psutil
 
 from ardswatch.processors.errors import InputError
 from ardswatch.streams.kafka.broker import HOST, Broker
+from ardswatch.streams.kafka.cluster import Cluster
 from ardswatch.streams.kafka.jars import MAVEN_CENTRAL
 from ardswatch.streams.roles.core import EMBEDDED_KAFKA_PORT
-from ardswatch.streams.service.settings import Settings
+from ardswatch.streams.service.settings import Settings, data_folder
 
 _OWNER = "broker.address"
 _log = logging.getLogger(__name__)
@@ -27,6 +28,14 @@ def running_address(data_dir: Path) -> str | None:
         return address if abs(owner.create_time() - float(started_s)) < 2 and owner.status() != "zombie" else None
     except (FileNotFoundError, ValueError, psutil.Error):
         return None
+
+
+def running_cluster(settings: Settings) -> Cluster:
+    """The cluster that --kafka names, or else the broker of the service that is running on --data-dir."""
+    servers = settings.kafka or running_address(data_folder(settings))
+    if not servers:
+        raise InputError(f"no service is running on {data_folder(settings)}: start it, or give --data-dir or --kafka")
+    return Cluster.from_settings(settings, servers)
 
 
 @asynccontextmanager

@@ -92,6 +92,10 @@ def configure(level: str) -> None:
     logging.basicConfig(handlers=[handler], level=library_level, force=True)
     logging.captureWarnings(True)
     _log.setLevel(number)
+    # It calls the first use of a new cluster an error, and raises whatever is one.
+    logging.getLogger("aiokafka.consumer.group_coordinator").setLevel(
+        library_level if number == logging.DEBUG else logging.CRITICAL
+    )
     sys.excepthook = lambda _, error, __: _log.critical("uncaught exception", exc_info=error)
     threading.excepthook = lambda failure: _log.error("uncaught exception in a thread", exc_info=failure.exc_value)
     sys.unraisablehook = lambda failure: _log.debug("exception during clean-up", exc_info=failure.exc_value)

@@ -14,8 +14,9 @@ from typing import Any
 from aiokafka.errors import KafkaError
 
 from ardswatch.processors.errors import InputError
+from ardswatch.streams.agents.drain import drained
 from ardswatch.streams.kafka.cluster import Cluster, KafkaUnavailableError
-from ardswatch.streams.kafka.packs import NewerFormatError
+from ardswatch.streams.kafka.packs import UnusableDataError
 from ardswatch.streams.kafka.producer import Producer
 from ardswatch.streams.roles import Service, declared
 from ardswatch.streams.service import embedded, http, watch
@@ -49,6 +50,10 @@ class Process:
             raise self._failure.result()
         waiting.result()
 
+    async def drained(self) -> None:
+        """Wait until every message that is in Kafka now has become its risks and alerts."""
+        await self.until(drained(self.context.cluster, self.context.producer))
+
     async def _supervise(self, name: str, run: Callable[[Context], Awaitable[None]]) -> None:
         health = self.health[name]
         restarts = watch.restarts(self.context.metrics).labels(name)
@@ -63,7 +68,7 @@ class Process:
                 if task is not None and task.cancelling():
                     return _log.warning("service did not stop cleanly", extra={"service": name}, exc_info=error)
                 passing = isinstance(error, KafkaError | KafkaUnavailableError | TimeoutError)
-                if isinstance(error, NewerFormatError) or not (passing or health.has_been_ready.is_set()):
+                if isinstance(error, UnusableDataError) or not (passing or health.has_been_ready.is_set()):
                     return None if self._failure.done() else self._failure.set_result(error)
                 _log.error("service failed and will restart", extra={"service": name}, exc_info=error)
                 health.not_ready(f"restarting after {describe(error).partition(':')[0]}")

@@ -1,4 +1,4 @@
-"""A process's settings are the options of `serve`, under their Python names, and `feeds`, the raw feed profiles."""
+"""A process's settings are the options of `serve`, under their Python names, with `feeds` and `engine`."""
 
 from pathlib import Path
 from types import SimpleNamespace as Settings
@@ -16,7 +16,7 @@ __all__ = ["Settings", "chosen_services", "data_folder", "make_settings"]
 def make_settings(*, any_ports: bool = False, **values: Any) -> Settings:
     """The defaults of `serve`, changed by `values`. With `any_ports`, every listener takes a free port."""
     command = click.Command("serve", params=declared("OPTIONS"))
-    defaults: dict[str, Any] = command.make_context("serve", []).params | {"feeds": {}}
+    defaults: dict[str, Any] = command.make_context("serve", []).params | {"feeds": {}, "engine": None}
     if unknown := values.keys() - defaults.keys():
         raise TypeError(f"unknown settings: {sorted(unknown)}")
     ports = {name: 0 for name in defaults if any_ports and name.endswith("_port")}

@@ -35,12 +35,18 @@ def fresh_cluster(address, partitions=2):
 
 async def read_topic(cluster, topic):
     """All the records that a topic holds now, in order within each partition."""
-    async with cluster.consumer(topic, fetch_max_wait_ms=20) as consumer:
-        records = []
-        for partition, end in (await consumer.end_offsets(cluster.topic_partitions(topic))).items():
-            while await consumer.position(partition) < end:
-                records += (await consumer.getmany(partition, timeout_ms=1000)).get(partition, [])
-        return records
+    return [record async for record in cluster.read(topic)]
+
+
+async def delete_records(cluster, topic):
+    """Empty a topic, as its retention would."""
+    from kafka import KafkaAdminClient, TopicPartition
+
+    def delete():
+        with KafkaAdminClient(**cluster.client_options()) as admin:
+            admin.delete_records({TopicPartition(*each): -1 for each in cluster.topic_partitions(topic)})
+
+    await asyncio.to_thread(delete)
 
 
 async def eventually(check, timeout_s=60):
