@@ -1,0 +1,1 @@
+"""Look back on whole stays: who met the criteria, when, how severely, and how they were ventilated."""

@@ -1,0 +1,1 @@
+"""Cohorts from stored stays, and the labels, reports and films that go with them."""
