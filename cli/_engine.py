@@ -14,6 +14,11 @@ _OPTIONS = (
         help="A model bundle to use in place of the shipped one.",
     ),
     click.option(
+        "--detector",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="A detector from `train detector`, to raise `ards` alerts beside the criteria.",
+    ),
+    click.option(
         "--definition",
         type=click.Choice(["berlin", "global", "global-resource-limited"], case_sensitive=False),
         default="berlin",
@@ -44,6 +49,7 @@ def takes_engine(function: Callable[..., Any]) -> Callable[..., Any]:
     def with_engine(
         *,
         model: Path | None,
+        detector: Path | None,
         definition: Any,
         altitude_m: float,
         stale_after_hours: float,
@@ -61,8 +67,16 @@ def takes_engine(function: Callable[..., Any]) -> Callable[..., Any]:
             stale_after_ms=round(stale_after_hours * HOUR_MS),
             expire_after_ms=round(expire_after_hours * HOUR_MS),
         )
-        return function(engine=Engine(rules, model or SHIPPED), **others)
+        return function(
+            engine=Engine(rules, model or SHIPPED, _load_detector(detector) if detector else None), **others
+        )
 
     for option in reversed(_OPTIONS):
         with_engine = option(with_engine)
     return with_engine
+
+
+def _load_detector(folder: Path) -> Any:
+    from ardswatch.models.detector import load_detector
+
+    return load_detector(folder)

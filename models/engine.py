@@ -1,7 +1,7 @@
 """The one engine: the live agents, `score`, `cohort` and evaluation all build their stages here."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,9 @@ from ardswatch.processors.events import Event
 from ardswatch.processors.fusion import Fusion
 from ardswatch.processors.records import Alert, Risk
 from ardswatch.processors.rules import Rules
+from ardswatch.processors.stay import PatientState
 from ardswatch.processors.ward import Ward, assess_stays
+from ardswatch.processors.window import Window
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,11 @@ class Engine:
     def new_fusion(self) -> Fusion:
         return Fusion(self.alerting)
 
-    def score(self, stays: Iterable[list[Event]]) -> tuple[list[Assessment], list[Risk], list[Alert]]:
+    def score(
+        self, stays: Iterable[list[Event]], observer: Callable[[PatientState, Window, Assessment], None] | None = None
+    ) -> tuple[list[Assessment], list[Risk], list[Alert]]:
         """Run stored stays through all stages. There is one risk for each assessment, in the same order."""
-        assessments = assess_stays(stays, self.method)
+        assessments = assess_stays(stays, replace(self.method, observer=observer))
         self.bundle.forecast(assessments)
         fusion = self.new_fusion()
         for assessment in assessments:
