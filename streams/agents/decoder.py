@@ -16,7 +16,9 @@ from ardswatch.processors.events import Tick, patient_key
 from ardswatch.processors.patient import SETTLE_MS
 from ardswatch.streams.agents.arrival import arrival_ms
 from ardswatch.streams.agents.beds import BedDirectory, bed_directory
+from ardswatch.streams.agents.intake import Intake
 from ardswatch.streams.agents.lag import Lag
+from ardswatch.streams.agents.meters import FeedMeters, Taken
 from ardswatch.streams.formats.decoder import Decoded, Decoder, Profiles, Refused
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.cluster import key_hash
@@ -27,7 +29,6 @@ from ardswatch.streams.service.logs import describe
 
 TICK_EVERY_MS = 2000
 _CYCLE_S = 0.025  # gathering for half the settling time makes batches and delays nothing
-_BATCH_RECORDS = 2000
 _COMMIT_EVERY_S = 0.5
 _BEDS_EVERY_S = 10
 _EVENTS_IN_A_MESSAGE_BITS = 20
@@ -42,7 +43,7 @@ async def run(context: Context) -> None:
             beds = await stack.enter_async_context(bed_directory(context, decoder))
         loop = _Loop(context, decoder, beds)
         consumer = context.cluster.consumer(
-            MESSAGES, *INBOUND, group=DECODER_GROUP, listener=loop, isolation_level="read_committed"
+            MESSAGES, *INBOUND, group=DECODER_GROUP, listener=loop, isolation_level="read_committed", fetch_max_wait_ms=100
         )
         await loop.run(await stack.enter_async_context(consumer))
 
@@ -59,22 +60,22 @@ class _Loop(ConsumerRebalanceListener):
         self._partitions = context.cluster.partitions[EVENTS.name]
         self._turn = asyncio.Lock()
         self._assigned: list[TopicPartition] | None = None
+        self._intake: Intake | None = None
         self._next: dict[TopicPartition, int] = {}  # all before this offset has been written
         self._committed: dict[TopicPartition, int] = {}
-        self._read_to_ms: dict[TopicPartition, int] = {}
         self._settles_ms: dict[int, int] = {}  # when each partition of events next needs a tick to close an instant
         self._ticked_ms = 0
         self._lag = Lag(context.metrics, DECODER_GROUP, context.cluster)
-        self._feeds = _FeedMetrics(context, decoder.profiles.names)
+        self._feeds = FeedMeters(context.metrics, decoder.profiles.names)
 
     async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
-        self._assigned = None
+        self._assigned = self._intake = None
         async with self._turn:
             await self._commit()
-            self._next, self._committed, self._read_to_ms = {}, {}, {}
+            self._next, self._committed = {}, {}
 
     async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
-        self._assigned = list(assigned)
+        self._assigned, self._intake = list(assigned), None
 
     async def run(self, consumer: AIOKafkaConsumer) -> None:
         self._consumer = consumer
@@ -89,59 +90,64 @@ class _Loop(ConsumerRebalanceListener):
             self._lag.report([])
 
     async def _decode_for_ever(self) -> None:
-        taken_ms = beds_kept_s = 0.0
+        beds_kept_s = 0.0
         while True:
             self._context.health.beat()
-            wait_ms = SETTLE_MS // 2 if self._settles_ms else 500
-            fetched = await self._consumer.getmany(timeout_ms=wait_ms, max_records=_BATCH_RECORDS)
-            started_s, now_ms = time.monotonic(), time.time() * 1000
-            # The client fetches ahead, so records in hand may be as old as the previous call.
-            complete_ms, taken_ms = int(taken_ms if fetched else now_ms), now_ms
+            if not self._assigned:
+                if self._assigned is not None:  # more decoders than partitions: polling keeps it in the group
+                    await self._consumer.getmany()
+                await asyncio.sleep(0.05)
+                continue
+            intake = self._intake = self._intake or Intake(self._consumer, self._assigned)
+            records = await intake.take(wait_ms=SETTLE_MS // 2 if self._settles_ms else 500)
+            started_s = time.monotonic()
             async with self._turn:
-                await self._pass_on(fetched, int(now_ms), complete_ms)
+                if intake is self._intake:  # or else they are read again, by whoever has their partitions now
+                    await self._pass_on(records, intake.complete_to_ms())
                 if self._beds is not None and started_s - beds_kept_s > _BEDS_EVERY_S:
                     beds_kept_s = started_s
                     await self._beds.keep(stores=0 in self._own_partitions())
-            if fetched and not self._behind():
+            if records and not any(count for _, count, _ in intake.backlog()):
                 await asyncio.sleep(_CYCLE_S - (time.monotonic() - started_s))
 
-    async def _pass_on(
-        self, fetched: dict[TopicPartition, list[ConsumerRecord]], now_ms: int, complete_ms: int
-    ) -> None:
+    async def _pass_on(self, records: list[ConsumerRecord], complete_to_ms: int) -> None:
+        now_ms = int(time.time() * 1000)
+        firsts = {(record.topic, record.partition): record for record in reversed(records)}
+        lasts = {(record.topic, record.partition): record for record in records}
+        for source, first in firsts.items():
+            await self._check_for_loss(TopicPartition(*source), first.offset)
+
         buried: list[asyncio.Future[int]] = []
-        decoded = {source: self._decode(records, now_ms, buried) for source, records in fetched.items()}
-        if self._beds is not None and any(one.at_beds for some in decoded.values() for _, one in some):
+        taken = self._decode(records, now_ms, buried)
+        if self._beds is not None and any(decoded.at_beds for _, decoded in taken):
             await self._beds.catch_up()
-        runs: dict[int, list[packs.Run]] = defaultdict(list)
-        for source, records in fetched.items():
-            await self._check_for_loss(source, records[0].offset)
-            self._read_to_ms[source] = records[-1].timestamp
-            span_ms = min(records[0].timestamp, now_ms), min(records[-1].timestamp, now_ms)
-            for partition, run in self._route(source, span_ms, decoded[source], buried).items():
-                runs[partition].append(run)
-        # Dead letters first: once a later event is in the log, a repeat of this message would be skipped.
+        origins = {
+            source: ("{}/{}".format(*source), min(first.timestamp, now_ms), min(lasts[source].timestamp, now_ms))
+            for source, first in firsts.items()
+        }
+        runs = self._route(taken, origins, buried)
+        # Dead letters first: once a later event is in the log, a repeat of their messages would be skipped.
         for written in buried:
             await written
-        ticks = self._ticks(complete_ms)
+        ticks = self._ticks(complete_to_ms)
         writes = [
-            self._context.producer.send(EVENTS, record, partition=partition)
+            self._context.producer.send(EVENTS, packed, partition=partition)
             for partition in runs.keys() | ticks.keys()
-            for record in packs.pack_runs(runs[partition], ticks.get(partition))
+            for packed in packs.pack_runs(runs[partition], ticks.get(partition))
         ]
         for written in writes:
             await written
-        for source, records in fetched.items():
-            self._next[source] = records[-1].offset + 1
+        self._next |= {TopicPartition(*source): last.offset + 1 for source, last in lasts.items()}
 
-    def _decode(
-        self, records: list[ConsumerRecord], now_ms: int, buried: list[asyncio.Future[int]]
-    ) -> list[tuple[ConsumerRecord, Decoded]]:
+    def _decode(self, records: list[ConsumerRecord], now_ms: int, buried: list[asyncio.Future[int]]) -> Taken:
         decode, producer, taken = self._decoder.decode, self._context.producer, []
-        if records[0].topic == self._context.cluster.name(IMAGING):
-            records = [record for record in records if not is_dicom(record.value or b"")]  # the film service's
+        imaging = self._context.cluster.name(IMAGING)
         for record in records:
+            raw = record.value or b""
+            if record.topic == imaging and is_dicom(raw):
+                continue  # the film service's
             try:
-                taken.append((record, decode(record.value or b"", arrival_ms(record, now_ms))))
+                taken.append((record, decode(raw, arrival_ms(record, now_ms))))
             except Refused as refused:
                 self._feeds.refused(refused.feed, refused.cause, arrival_ms(record, now_ms))
                 buried.append(bury(producer, record, refused.cause, refused.detail, refused.feed))
@@ -152,40 +158,35 @@ class _Loop(ConsumerRebalanceListener):
         return taken
 
     def _route(
-        self,
-        source: TopicPartition,
-        span_ms: tuple[int, int],
-        taken: list[tuple[ConsumerRecord, Decoded]],
-        buried: list[asyncio.Future[int]],
-    ) -> dict[int, packs.Run]:
-        name = f"{source.topic}/{source.partition}"
-        runs: dict[int, packs.Run] = defaultdict(lambda: packs.Run(name, *span_ms, [], []))
-        drops: list[tuple[str, str]] = []
+        self, taken: Taken, origins: dict[tuple[str, int], tuple[str, int, int]], buried: list[asyncio.Future[int]]
+    ) -> dict[int, list[packs.Run]]:
+        runs: dict[int, list[packs.Run]] = defaultdict(list)
+        settles_ms = self._settles_ms
         for record, decoded in taken:
             if decoded.at_beds and self._beds is not None:
                 self._beds.resolve(decoded)
-            if decoded.dropped:
-                drops += [(decoded.feed, dropped.cause) for dropped in decoded.dropped]
-                if cause := decoded.dead_letter_cause:
-                    self._feeds.letters.labels(cause).inc()
-                    codes = ", ".join(one.code or one.name for one in decoded.dropped if one.cause == cause)
-                    buried.append(bury(self._context.producer, record, cause, codes, decoded.feed))
-            for position, event in enumerate(decoded.events, record.offset << _EVENTS_IN_A_MESSAGE_BITS):
-                run = runs[key_hash(patient_key(event.patient, event.authority).encode()) % self._partitions]
-                run.positions.append(position)
-                run.events.append(event)
-        for partition, run in runs.items():
-            # A replayed instant is closed by the next, and hurrying it could split it.
-            if live_ms := max((event.received_ms for event in run.events if not event.replay), default=0):
-                self._settles_ms[partition] = max(live_ms + SETTLE_MS, self._settles_ms.get(partition, 0))
-        self._feeds.taken(taken, drops)
+            if decoded.dropped and (cause := decoded.dead_letter_cause):
+                self._feeds.letters.labels(cause).inc()
+                codes = ", ".join(each.code or each.name for each in decoded.dropped if each.cause == cause)
+                buried.append(bury(self._context.producer, record, cause, codes, decoded.feed))
+            origin = origins[record.topic, record.partition]
+            position = record.offset << _EVENTS_IN_A_MESSAGE_BITS
+            for event in decoded.events:
+                partition = key_hash(patient_key(event.patient, event.authority).encode()) % self._partitions
+                bound = runs[partition]
+                if not bound or bound[-1].source is not origin[0]:
+                    bound.append(packs.Run(*origin, [], []))
+                bound[-1].positions.append(position)
+                bound[-1].events.append(event)
+                position += 1
+                # A replayed instant is closed by the next, and hurrying it could split it.
+                if not event.replay and event.received_ms + SETTLE_MS > settles_ms.get(partition, 0):
+                    settles_ms[partition] = event.received_ms + SETTLE_MS
+        self._feeds.taken(taken)
         return runs
 
-    def _ticks(self, complete_ms: int) -> dict[int, Tick]:
-        """A tick says that all that arrived until its time is in the log, so a backlog makes no patient stale."""
-        if self._assigned is None:
-            return {}
-        wall_ms = min([complete_ms, *(self._read_to_ms.get(source, 0) for source in self._behind())])
+    def _ticks(self, wall_ms: int) -> dict[int, Tick]:
+        """A tick says that all that arrived before its time is in the log, so a backlog makes no patient stale."""
         if wall_ms <= 0:
             return {}
         due = set(self._settles_ms)
@@ -199,22 +200,10 @@ class _Loop(ConsumerRebalanceListener):
         messages = self._context.cluster.name(MESSAGES)
         return [source.partition for source in self._assigned or () if source.topic == messages]
 
-    def _behind(self) -> dict[TopicPartition, int]:
-        """Records in Kafka and not yet fetched. A partition that has not answered yet counts as one behind."""
-        behind = {}
-        with suppress(IllegalStateError, AssertionError):  # a rebalance has begun
-            for source in self._assigned or ():
-                state = self._consumer._subscription.subscription.assignment.state_value(source)
-                if state is None or state.lso is None or not state.has_valid_position:
-                    behind[source] = 1
-                elif state.lso > state.position:
-                    behind[source] = state.lso - state.position
-        return behind
-
     async def _check_for_loss(self, source: TopicPartition, first: int) -> None:
         """Compaction and transactions leave harmless holes. Only one before the log's start is a loss."""
         expected = self._next[source] if source in self._next else await self._consumer.committed(source)
-        if expected is not None and first > expected + 1:
+        if expected is not None and first > expected:
             start = (await self._consumer.beginning_offsets([source]))[source]
             if start > expected:
                 self._lag.lost(source, start - expected)
@@ -225,11 +214,7 @@ class _Loop(ConsumerRebalanceListener):
                 self._context.health.not_ready("joining its group")
             else:
                 self._context.health.ready()
-            behind = self._behind()
-            self._lag.report(
-                (source, behind.get(source, 0), self._read_to_ms.get(source) if source in behind else None)
-                for source in self._assigned or ()
-            )
+            self._lag.report(self._intake.backlog() if self._intake else [])
             await self._commit()
             await asyncio.sleep(_COMMIT_EVERY_S if self._assigned is not None else 0.05)
 
@@ -241,28 +226,3 @@ class _Loop(ConsumerRebalanceListener):
                 self._committed |= offsets
 
 
-class _FeedMetrics:
-    def __init__(self, context: Context, feeds: Iterable[str]) -> None:
-        get = context.metrics.get
-        self._messages = get(Counter, "messages_total", "Messages read, refused ones included.", ["feed"])
-        self._refused = get(Counter, "messages_refused_total", "Messages that gave nothing.", ["feed", "cause"])
-        self._dropped = get(Counter, "values_dropped_total", "Values left out of other messages.", ["feed", "cause"])
-        self._last = get(Gauge, "feed_last_message_timestamp_seconds", "Arrival of the latest message, or 0.", ["feed"])
-        self.letters = dead_letter_counter(context.metrics)
-        for feed in feeds:
-            if feed != "default":  # a configured feed that never speaks must show
-                self._messages.labels(feed)
-                self._last.labels(feed)
-
-    def refused(self, feed: str, cause: str, arrived_ms: int) -> None:
-        self._messages.labels(feed).inc()
-        self._refused.labels(feed, cause).inc()
-        self.letters.labels(cause).inc()
-        self._last.labels(feed).set(arrived_ms / 1000)
-
-    def taken(self, taken: list[tuple[ConsumerRecord, Decoded]], drops: list[tuple[str, str]]) -> None:
-        for feed, count in Tally([decoded.feed for _, decoded in taken]).items():
-            self._messages.labels(feed).inc(count)
-            self._last.labels(feed).set(arrival_ms(taken[-1][0]) / 1000)
-        for labels, count in Tally(drops).items():
-            self._dropped.labels(*labels).inc(count)

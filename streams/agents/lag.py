@@ -48,4 +48,4 @@ class _Age:
         self._since_ms = since_ms
 
     def __call__(self) -> float:
-        return 0 if self._since_ms is None else max(0, time.time() - self._since_ms / 1000)
+        return 0 if not self._since_ms else max(0, time.time() - self._since_ms / 1000)

@@ -14,9 +14,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, gener
 from ardswatch.processors.errors import InputError
 from ardswatch.streams.service.health import Health
 from ardswatch.streams.service.settings import Settings
-
-OPEN_PATHS = ("/healthz", "/readyz", "/metrics")
-"""They hold no patient data, and answer without authentication."""
+from ardswatch.streams.web.guard import Guard
 
 
 def make_app(health: Mapping[str, Health], registry: CollectorRegistry) -> FastAPI:
@@ -53,7 +51,9 @@ async def serving(app: FastAPI, settings: Settings) -> AsyncIterator[str]:
     """Serve the app, and give its URL."""
     host = settings.http_host
     config = uvicorn.Config(
-        app,
+        Guard(app, settings),
+        proxy_headers=False,  # the guard judges the real peer
+        ws="none",
         log_config=None,
         access_log=False,  # paths name patients
         lifespan="off",

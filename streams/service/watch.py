@@ -1,6 +1,7 @@
 """What a process reports about itself and about its view of Kafka."""
 
 import asyncio
+import logging
 import platform
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
@@ -14,6 +15,7 @@ from ardswatch.streams.service.health import Health
 
 _INTERVAL_S = 2
 _TIMEOUT_S = 4
+_log = logging.getLogger(__name__)
 
 
 def restarts(metrics: Metrics) -> Counter:
@@ -39,7 +41,11 @@ async def run(context: Context) -> None:
         while True:
             try:
                 await asyncio.wait_for(consumer.end_offsets(context.cluster.topic_partitions(MESSAGES)), _TIMEOUT_S)
+                if context.health.trouble == "unreachable":
+                    _log.info("Kafka is back")
                 context.health.ready()
             except (KafkaError, TimeoutError):
+                if context.health.trouble != "unreachable":
+                    _log.error("Kafka is unreachable; senders are being told to try again")
                 context.health.not_ready("unreachable")
             await asyncio.sleep(_INTERVAL_S)

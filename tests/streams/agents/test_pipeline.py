@@ -153,6 +153,22 @@ async def test_no_tick_runs_ahead_of_a_backlog(serve, cluster):
     assert sum(len(run.events) for pack in log for run in pack.runs) == 7500
 
 
+async def test_a_backlog_is_read_in_the_order_of_its_arrival_across_topics(serve, cluster):
+    async with Producer(cluster) as producer:
+        for turn in range(4):
+            busy = observations(f"busy{turn}", "NTE|1||" + "x" * 1000, heart_rate=80)  # more than one fetch holds
+            await asyncio.gather(*(producer.send(VITALS, busy, partition=0) for _ in range(1500)))
+            await asyncio.sleep(0.002)  # Kafka's timestamps are in milliseconds
+            await producer.send(LABS, observations(f"quiet{turn}", pao2=90))
+            await asyncio.sleep(0.002)
+    async with serve(*PIPELINE) as process:
+        await process.drained()
+    for number in range(2):
+        packs = [unpack_events(each.value) for each in await read_topic(cluster, EVENTS) if each.partition == number]
+        arrivals = [event.received_ms for pack in packs for run in pack.runs for event in run.events]
+        assert arrivals == sorted(arrivals) != []
+
+
 async def test_a_merge_joins_windows_across_partitions_and_can_be_repeated(serve, cluster):
     prior, survivor = (
         {cluster.partition_of(EVENTS, patient_key(str(n), "H").encode()): str(n) for n in range(20)}
