@@ -1,5 +1,6 @@
 """The `ardswatch` program. Each module of this package that defines `command` is one of its commands."""
 
+import functools
 import importlib
 import pkgutil
 import sys
@@ -23,6 +24,7 @@ def _commands(package: str, group: click.Group) -> click.Group:
     return group
 
 
+@functools.cache
 def build() -> click.Group:
     program = click.Group(
         "ardswatch",

@@ -22,7 +22,7 @@ ADULT_FROM_YEARS = 18
 _SIGNS_NEEDED = 2
 _VITALS = tuple(ID[name] for name in ("heart_rate", "resp_rate", "spo2", "sbp", "map", "temperature"))
 _SUPPORT = tuple(ID[name] for name in ("fio2", "peep", "o2_flow", "ventilated", "niv", "high_flow"))
-_SIGNS = (*_VITALS, ID["pao2"], ID["fio2"])
+_SIGNS = (*_VITALS, ID["pao2"], ID["paco2"], ID["fio2"])  # a patient in theatre sends whole gases, and no vitals
 _PAO2, _ECMO = ID["pao2"], ID["ecmo"]
 
 
