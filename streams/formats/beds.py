@@ -106,11 +106,12 @@ class BedMap:
         if entry is None:
             return
         self._entries[key] = entry
-        for bed, time_ms in {move.bed: move.time_ms for move in entry.moves if move.bed != _NOWHERE}.items():
-            occupants = self._occupants.setdefault(bed, {})
-            occupants[key] = time_ms
-            if len(occupants) > self._kept:
-                self._forget_earliest(occupants, changed)
+        arrivals = {move.bed: move.time_ms for move in entry.moves if move.bed != _NOWHERE}
+        for bed, time_ms in arrivals.items():
+            self._occupants.setdefault(bed, {})[key] = time_ms
+        for bed in arrivals:
+            if len(self._occupants[bed]) > self._kept:
+                self._forget_earliest(self._occupants[bed], changed)
 
     def _forget_earliest(self, occupants: dict[str, int], changed: set[str]) -> None:
         earliest = min(occupants, key=occupants.__getitem__)

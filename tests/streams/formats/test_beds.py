@@ -76,6 +76,14 @@ def test_memory_follows_the_beds_and_not_the_patients():
     assert len(beds) == sum(map(bool, stored.values())) == 4
 
 
+def test_a_patient_who_is_too_long_ago_for_one_bed_is_still_found_in_the_next():
+    others = (adt("A01", f"P{hour}", when=at(hour)) for hour in (5, 6))
+    beds, _ = fill(ADMIT_A, *others, adt("A02", "A", "MICU^5^A", at(4)), beds=BedMap(kept=2))
+    _, stored = fill(ADMIT_A, adt("A02", "A", "MICU^5^A", at(4)))
+    beds.restore(*stored.popitem())
+    assert owners(beds, 7, bed="MICU^5^A") + owners(beds, 7) == "AP6"
+
+
 def test_a_newer_format_is_refused():
     with pytest.raises(InputError, match="newer version"):
         BedMap().restore("key", b'[2,"anything"]')
