@@ -67,13 +67,31 @@ class Mapping:
 
         msh, pid, pv1, obr, *results = medforge.parse(raw.decode()).segments
         rows = [pick(obx, 2, 3, 4, 5, 6, 8, 11, 14) for obx in results]
-        return self._map(pick(msh, 3, 4, 7, 9)[1:], pick(pid, 3, 7, 8), pick(pv1, 3), pick(obr, 4, 7), rows, received_ms)
+        return self._map(
+            pick(msh, 3, 4, 7, 9)[1:], pick(pid, 3, 7, 8), pick(pv1, 3), pick(obr, 4, 7), rows, received_ms
+        )
 
     def by_hl7conv2(self, raw: bytes, received_ms: int) -> list[Event]:
         msh, pid, pv1, obr, *results = hl7conv2.Hl7Json(raw.decode().rstrip()).hl7_json
         # It gives components, not fields. Taking only the first of a code and of a unit spares it joining them.
         rows = [
-            ["", "", one["2"], one["3.1"], one["4"], one["5"], one["6.1"], "", one["8"], "", "", one["11"], "", "", one["14"]]
+            [
+                "",
+                "",
+                one["2"],
+                one["3.1"],
+                one["4"],
+                one["5"],
+                one["6.1"],
+                "",
+                one["8"],
+                "",
+                "",
+                one["11"],
+                "",
+                "",
+                one["14"],
+            ]
             for one in results
         ]
         return self._map(

@@ -85,7 +85,7 @@ class _Gateway:
         else:  # a decoder of its own, since one is not for two threads
             objects, result = await asyncio.to_thread(_check, Decoder(self._decoder.profiles), raw, received_ms)
         key = routing_key(result) if isinstance(result, Decoded) else ""
-        if not await published(self._publish, key, raw, received_ms, result.feed):
+        if not await published(self._publish, key, raw, received_ms):
             raise _Rejected(503, "transient", "it could not be stored: send it again", "retry")
         if isinstance(result, Refused):
             raise _Rejected(*_REFUSALS.get(result.cause, (422, "processing")), str(result))

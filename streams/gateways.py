@@ -85,7 +85,7 @@ def _connection_limit() -> int:
 
 
 def _publisher(context: Context) -> Publish:
-    return lambda key, raw, received_ms, feed: context.accept(raw, key=key.encode(), feed=feed, received_ms=received_ms)
+    return lambda key, raw, received_ms: context.accept(raw, key=key.encode(), received_ms=received_ms)
 
 
 def _observer(context: Context, gateway: str) -> Callable[[str], None]:

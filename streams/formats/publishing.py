@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Awaitable, Callable
 
-Publish = Callable[[str, bytes, int, str], Awaitable[object]]
-"""(key, message, received_ms, feed). Returns once the message is durable, and raises if it could not be made so."""
+Publish = Callable[[str, bytes, int], Awaitable[object]]
+"""(key, message, received_ms). Returns once the message is durable, and raises if it could not be made so."""
 
 _log = logging.getLogger(__name__)
 
 
-async def published(publish: Publish, key: str, raw: bytes, received_ms: int, feed: str) -> bool:
+async def published(publish: Publish, key: str, raw: bytes, received_ms: int) -> bool:
     try:
-        await publish(key, raw, received_ms, feed)
+        await publish(key, raw, received_ms)
     except ConnectionError:  # Kafka's health is reported elsewhere, and once
         return False
     except Exception as error:

@@ -89,6 +89,10 @@ def _numbers(profile: Profile, plan: Plan, text: str) -> dict[int, float]:
         raise Unusable("unknown_unit")
     if len(text) > _MAX_LENGTH:
         raise Unusable("not_a_number")
+    if plan.target in ID and text.replace(".", "", 1).isdecimal():  # as nearly all are
+        if (value := plan.convert(float(text))) is None:
+            raise Unusable("implausible")
+        return {ID[plan.target]: value}
     if plan.target in (BLOOD_PRESSURE, "sbp") and (pair := _BLOOD_PRESSURE.fullmatch(text)):
         return _pressures(profile, pair[4] or plan.unit, pair.groups()[:3])
     if plan.target == BLOOD_PRESSURE:

@@ -218,7 +218,7 @@ class MllpServer:
             key = routing_key(self._decoder.decode(raw, received_ms))
         except Refused as refused:
             verdict, cause, text = "refused", refused.cause, str(refused)
-        while is_down or not await published(self._publish, key, raw, received_ms, profile.name):
+        while is_down or not await published(self._publish, key, raw, received_ms):
             if ack_code(msh, profile, "retry"):
                 verdict, cause, text = "retry", "unavailable", _UNAVAILABLE
                 break

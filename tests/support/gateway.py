@@ -13,7 +13,7 @@ class Store:
         self.open = asyncio.Event()
         self.open.set()
 
-    async def publish(self, key, raw, received_ms, feed):
+    async def publish(self, key, raw, received_ms):
         self.attempts += 1
         await self.open.wait()
         if self.is_down:

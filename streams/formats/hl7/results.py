@@ -1,11 +1,11 @@
 """Read an order's OBX segments. Nearly all of the service's traffic passes through `ResultReader.read`."""
 
+from functools import partial
 from typing import Final
 
 from msgspec import Struct
 
 from ardswatch.processors.events import CORRECTED, FINAL, PRELIMINARY, RETRACTED, Reading
-from ardswatch.processors.units import Converter
 from ardswatch.processors.variables import BY_NAME, ID, Cadence
 from ardswatch.streams.formats.cache import Cache
 from ardswatch.streams.formats.codes import CHEST_REPORT, OXYGEN_DEVICE, SPECIMEN, VENT_MODE
@@ -35,8 +35,12 @@ _PADDING = [""] * 15
 _FIO2, _FIO2_AND_GAS = ID["fio2"], 1 << ID["fio2"] | 1 << ID["pao2"]
 _NO_TIME = "|"  # no field can hold this
 _MAX_DEPTH = 8
+_LONGEST_KNOWN_VALUE = 80
+_MOST_KNOWN_VALUES = 50_000
 
 _RowKey = tuple[str, str, str, str, str, str]
+_Values = tuple[int, list[tuple[int, float, int, int]]]
+"""The variables' bits, and the readings without their time."""
 
 
 class Row(Struct, frozen=True, gc=False):
@@ -46,10 +50,7 @@ class Row(Struct, frozen=True, gc=False):
     type: str
     status: int
     dropped: Dropped | None  # no value is taken
-
-
-_Shortcut = tuple[Converter | None, int, int, int, int, Row]
-"""(convert, variable, its bit, status, rank, row). Without `convert`, a plain number is not all there is to it."""
+    known: dict[str, _Values]  # by their text, since devices send the same few values again and again
 
 
 def codings(field: str, charset: str) -> list[Coding]:
@@ -62,10 +63,8 @@ class ResultReader:
         self._profile = profile
         self._charset = charset
         self._plans = Cache(self._plan)
-        self._shortcuts = {
-            specimen: Cache[_RowKey, _Shortcut](lambda key, specimen=specimen: self._shortcut(key, specimen))  # type: ignore[misc]
-            for specimen in (UNKNOWN, *SPECIMENS)
-        }
+        self._rows = {specimen: Cache(partial(self._row, specimen)) for specimen in (UNKNOWN, *SPECIMENS)}
+        self._known_values = 0
         self._specimens = Cache(self._specimen)
 
     def plans(self) -> list[Plan]:
@@ -79,13 +78,11 @@ class ResultReader:
         `fallback_time` is for results that neither have a time nor inherit one.
         """
         request, results = order.request, order.results
-        if len(request) < 26:
-            request = request + [""] * 26
-        specimen = request[15] + stated
+        specimen = request[15] + stated if len(request) > 15 else stated
         if order.specimens:
             specimen += "".join(f"^{at(spm, index)[:200]}" for spm in order.specimens for index in (4, 5, 8))
-        shortcuts = self._shortcuts[self._specimens[specimen, request[4]]]
-        if request[25] == "X":  # the order was cancelled
+        rows = self._rows[self._specimens[specimen, request[4] if len(request) > 4 else ""]]
+        if len(request) > 25 and request[25] == "X":  # the order was cancelled
             results = [row for row in results if STATUSES.get(at(row, 11)) == RETRACTED]
         if self._profile.prefer_sub_ids:
             results = sorted(results, key=self._preference)
@@ -97,48 +94,56 @@ class ResultReader:
         for fields in results:
             if len(fields) < 15:
                 fields = fields + _PADDING
-            convert, variable, bit, status, rank, row = shortcuts[
-                fields[2], fields[3], fields[4], fields[6], fields[8], fields[11]
-            ]
+            row = rows[fields[2], fields[3], fields[4], fields[6], fields[8], fields[11]]
             text = fields[5]
-            if convert is None:
+            found = row.known.get(text)
+            if found is None:
+                if not text and row.status != RETRACTED:
+                    continue
                 if row.dropped is not None:
-                    if text or row.status == RETRACTED:
-                        dropped.append(row.dropped)
+                    dropped.append(row.dropped)
                     continue
                 if row.plan.target == SPECIMEN:
-                    if stated or not text:
+                    if stated:
                         continue
                     # It bears on the results before it too.
                     del readings[first_reading:], dropped[first_dropped:]
                     return self.read(order, context, readings, fallback_time, f"^{text}")
             try:
+                bits, values = found or self._values(row, text)
                 own_time = fields[14]
-                if len(own_time) < 14:
-                    times = times or _InheritedTimes(order, fallback_time, context.header_time)
-                    own_time = (not own_time and times.of_all) or times.of(fields, row)
                 if own_time != time_text:
-                    time_ms = context.time_ms(own_time)
-                    time_text = own_time
-                try:
-                    value = convert(float(text)) if convert is not None and "_" not in text else None
-                except ValueError:
-                    value = None
-                if value is not None:
-                    readings.append((time_ms, variable, value, status, rank))
-                    seen |= REPEATED if seen & bit else bit
-                    continue
-                for reading in read_values(self._profile, row.plan, self._texts(text, row), time_ms, status):
-                    readings.append(reading)
-                    seen |= REPEATED | 1 << reading[1]
+                    if len(own_time) < 14:
+                        times = times or _InheritedTimes(order, fallback_time, context.header_time)
+                        own_time = (not own_time and times.of_all) or times.of(fields, row)
+                    if own_time != time_text:
+                        time_ms = context.time_ms(own_time)
+                        time_text = own_time
             except Unusable as unusable:
-                if text or row.status == RETRACTED:
-                    dropped.append(row.plan.dropped(unusable.cause, unusable.detail))
+                dropped.append(row.plan.dropped(unusable.cause, unusable.detail))
+                continue
+            for variable, value, status, rank in values:
+                readings.append((time_ms, variable, value, status, rank))
+            seen |= bits | REPEATED if seen & bits else bits
 
         # An FiO2 typed on a blood gas request is less reliable than the ventilator's.
         if seen & _FIO2_AND_GAS == _FIO2_AND_GAS and self._profile is not REPLAY:
             readings[first_reading:] = [_as_typed_on_request(reading) for reading in readings[first_reading:]]
         return seen
+
+    def _values(self, row: Row, text: str) -> _Values:
+        values = [
+            reading[1:] for reading in read_values(self._profile, row.plan, self._texts(text, row), 0, row.status)
+        ]
+        found = sum(1 << value[0] for value in values), values
+        if len(text) <= _LONGEST_KNOWN_VALUE:
+            if self._known_values == _MOST_KNOWN_VALUES:
+                self._known_values = 0
+                for rows in self._rows.values():
+                    rows.clear()
+            self._known_values += 1
+            row.known[text] = found
+        return found
 
     def _texts(self, value: str, row: Row) -> list[str]:
         if row.type == "SN":
@@ -166,7 +171,7 @@ class ResultReader:
         units = [text for coding in codings(unit.replace("10^", "10*"), self._charset) for text in coding[:2]]
         return make_plan(self._profile, codings(code, self._charset), units, specimen)
 
-    def _shortcut(self, key: _RowKey, specimen: str) -> _Shortcut:
+    def _row(self, specimen: str, key: _RowKey) -> Row:
         type, code, sub_id, unit, flags, letter = key
         plan, type = self._plans[code, unit, specimen], type.strip().upper()
         if self._profile is REPLAY and sub_id.isdecimal() and len(sub_id) < 3 and int(sub_id) <= FROM_REGISTRATION:
@@ -188,10 +193,7 @@ class ResultReader:
             cause = "not_a_number"
         if cause == "unmapped_code" and type not in _NUMERIC_TYPES | _CODED_TYPES:
             cause = "not_used"
-        row = Row(plan, type, FINAL if status is None else status, plan.dropped(cause) if cause else None)
-        if cause or plan.target not in ID or status == RETRACTED:
-            return None, 0, 0, row.status, 0, row
-        return plan.convert, ID[plan.target], 1 << ID[plan.target], row.status, plan.rank, row
+        return Row(plan, type, FINAL if status is None else status, plan.dropped(cause) if cause else None, {})
 
 
 def _is_one_sn(value: str) -> bool:
