@@ -1,0 +1,97 @@
+"""From a film to the networks' inputs. Training and serving both go through these functions."""
+
+from typing import Any, Final, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+Floats: TypeAlias = NDArray[np.float32]
+
+FILM_PX: Final = 288
+"""The longer side of a film once read. Every film is reduced to it, so that sharpness tells the networks nothing."""
+LUNGS_INPUT_PX: Final = 128
+MASK_PX: Final = 64
+DENSENET_INPUT_PX: Final = 224
+
+POSES: Final = ("upright", "turned 90", "turned 180", "turned 270", "negative", "other")
+"""What the lung network takes an image for: a frontal chest film (turned anticlockwise, or with dark bones) or not."""
+
+_CROP_MARGIN: Final = 0.06
+_STRAY_SHARE: Final = 0.004
+
+
+class Box(NamedTuple):
+    """A rectangle, in fractions of the film's width and height."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    def in_pixels(self, size: tuple[int, int]) -> tuple[float, float, float, float]:
+        return self.left * size[0], self.top * size[1], self.right * size[0], self.bottom * size[1]
+
+
+WHOLE_FILM: Final = Box(0.0, 0.0, 1.0, 1.0)
+
+
+def to_input(image: Image.Image, *, equalise: bool = True) -> Floats:
+    """Grey levels as one channel in 0..1. Equalised, each is its rank, whatever curve the scanner applied.
+
+    >>> to_input(Image.frombytes("L", (4, 1), bytes([0, 10, 10, 250]))).tolist()
+    [[[0.125, 0.5, 0.5, 0.875]]]
+    """
+    counts = np.array(image.histogram(), np.float32)
+    levels = (counts.cumsum() - counts / 2) / counts.sum() if equalise else np.linspace(0, 1, 256)
+    return levels.astype(np.float32).take(np.asarray(image))[None]
+
+
+def lungs_input(film: Image.Image) -> Floats:
+    return to_input(film.resize((LUNGS_INPUT_PX, LUNGS_INPUT_PX), Image.Resampling.BILINEAR))
+
+
+def densenet_input(film: Image.Image, crop: Box, *, equalise: bool = True) -> Floats:
+    size = (DENSENET_INPUT_PX, DENSENET_INPUT_PX)
+    return to_input(film.resize(size, Image.Resampling.BILINEAR, crop.in_pixels(film.size)), equalise=equalise)
+
+
+def lung_box(mask: Floats) -> Box:
+    """The rectangle around the lungs, with a margin.
+
+    Its edges are quantiles of the mask's mass, so they ignore specks and move smoothly when the film changes a little.
+    """
+    mass = np.clip(2 * mask - 0.5, 1e-6, 1)
+    edges = []
+    for profile in (mass.sum(0), mass.sum(1)):
+        cumulative = np.concatenate([[0], profile.cumsum(dtype=np.float64)]) / profile.sum()
+        low, high = np.interp([_STRAY_SHARE, 1 - _STRAY_SHARE], cumulative, np.linspace(0, 1, len(cumulative)))
+        margin = _CROP_MARGIN * (high - low)
+        edges.append((max(0.0, float(low - margin)), min(1.0, float(high + margin))))
+    (left, right), (top, bottom) = edges
+    return Box(left, top, right, bottom)
+
+
+def mask_on_film(mask: Floats, size: tuple[int, int]) -> NDArray[np.bool_]:
+    return np.asarray(Image.fromarray(mask).resize(size, Image.Resampling.BICUBIC)) > 0.5
+
+
+def reduce_to_film(levels: NDArray[Any], extent: tuple[float, float, float, float] | None = None) -> Floats:
+    """Grey levels of any depth and size, at `FILM_PX` or less. `extent` is where the film's edges lie, in pixels."""
+    left, top, right, bottom = extent or (0, 0, levels.shape[1], levels.shape[0])
+    scale = FILM_PX / max(right - left, bottom - top)
+    if scale >= 1:
+        return levels.astype(np.float32)
+    size = (round((right - left) * scale), round((bottom - top) * scale))
+    rows = max(1, int(0.4 / scale))  # averaging whole rows first is several times cheaper than converting every pixel
+    means = levels[: len(levels) // rows * rows].reshape(-1, rows, levels.shape[1]).mean(1, np.float32)
+    padded = Image.fromarray(np.pad(means, (0, 1), "edge"))
+    box = (left, top / rows, right, min(bottom / rows, padded.height))
+    return np.asarray(padded.resize(size, Image.Resampling.LANCZOS, box, reducing_gap=2.5))
+
+
+def to_eight_bits(levels: Floats) -> Image.Image:
+    """Spread the levels over 0..255, leaving out the extremes, which are lead markers and burnt-in text."""
+    low, high = np.quantile(levels[::2, ::2], [0.005, 0.995])
+    spread = (levels - low) * (255 / max(high - low, 1e-6))
+    return Image.fromarray(np.clip(spread + 0.5, 0, 255).astype(np.uint8))
