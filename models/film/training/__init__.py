@@ -1,0 +1,1 @@
+"""Fitting and exporting the film networks. Needs the `train-film` extra."""

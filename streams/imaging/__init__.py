@@ -1,0 +1,1 @@
+"""Chest films in the service: the DICOM receiver, the film agent, and Triton."""
