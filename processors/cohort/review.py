@@ -55,7 +55,7 @@ def review(log: StayLog, alerts: Iterable[Alert], rules: Rules, confirm: bool) -
     age = log.facts.get(ID["age"])
     result: Result
     if age is not None and age < ADULT_FROM_YEARS:
-        result, finding = "under_18", None
+        result = "under_18"
     elif finding:
         result = finding.result
     else:

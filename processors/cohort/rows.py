@@ -13,8 +13,6 @@ from ardswatch.processors.rules import Rules
 from ardswatch.processors.times import HOUR_MS, to_datetime
 from ardswatch.processors.variables import ID
 
-_OXYGENATION = {"undetermined": "unknown", "under_18": "unknown", "no_hypoxaemia": "not_met", "unconfirmed": "not_met"}
-
 
 class Row(Struct, kw_only=True):
     patient: str
@@ -80,7 +78,7 @@ def row_of(review: Review, rules: Rules) -> Row:
         end=to_datetime(log.end_ms),
         definition=rules.definition,
         result=review.result,
-        oxygenation=_OXYGENATION.get(review.result, "met"),
+        oxygenation="met" if review.finding else "not_met" if log.verdicts else "unknown",
         first_hypoxaemia=_time(log.episodes[0].first.time_ms if log.episodes else None),
         timing_start=_time(timing_start_ms(last)),
         cardiac_hints="; ".join(dict.fromkeys(hints)) or None,

@@ -34,7 +34,7 @@ def rows(*events, confirm=False, risk=lambda hour: 0.01, **rules):
         ([at(1, pao2=60)], "undetermined", None, "oxygenation: no gas with a known FiO2"),
         ([gas(1, 200)], "no_hypoxaemia", None, ""),
         ([gas(1, 100), retract(1, "pao2", known=2), gas(3, 200)], "no_hypoxaemia", None, ""),
-        ([at(1, age=17), gas(2, 100)], "under_18", None, ""),
+        ([at(1, age=17), gas(2, 100)], "under_18", 2, ""),
         ([gas(1, 100)], "possible_ards", 1, "imaging: no study within 48 h"),
         ([gas(1, 100), study(2, 0.5)], "possible_ards", 1, "imaging: the study is not conclusive"),
         ([gas(1, 100), study(50, 1)], "possible_ards", 1, "imaging: no study"),
