@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.reports.lexicon import Cue, Kind
-from ardswatch.processors.reports.mentions import Mention, Stance, cues, mentions
+from ardswatch.processors.reports.mentions import Mention, Stance, cues, denies, mentions
 from ardswatch.processors.reports.sections import sections, sentences
 
 Verdict: TypeAlias = Literal["present", "absent", "uncertain"]
@@ -48,7 +48,7 @@ def read_report(text: str) -> Report:
     non_committal, is_blank = "", True
     for header, body in sections(text):
         for sentence in sentences(body):
-            found = list(cues(sentence))
+            found = cues(sentence)
             (addenda if header == "addendum" else said).extend(_Said(sentence, one) for one in mentions(found))
             is_blank = False
             if any(cue.kind in (Kind.UNCHANGED, Kind.NO_NEW, Kind.UNSEEN) for cue in found):
@@ -70,8 +70,7 @@ def is_denied(before: str, after: str) -> bool:
     (True, False)
     """
     finding = Cue(Kind.OTHER, "asked about", "")
-    found = mentions([*list(cues(f"{before} finding"))[:-2], finding, *cues(after)])
-    return any(mention.cue is finding and mention.stance is Stance.DENIED for mention in found)
+    return denies([*cues(f"{before} finding")[:-1], finding, *cues(after)], finding)
 
 
 def _concepts(mention: Mention) -> Iterator[str]:

@@ -5,13 +5,13 @@ Phrases are separated by commas. `(a|b)` offers a choice, and `(a|)` makes `a` o
 
 import re
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     OPACITY = auto()  # a finding in the lung, on the side that the report names
     BOTH_LUNGS = auto()  # an opacity that is in both lungs unless a side is named
     EXCLUDED = auto()  # effusion, collapse or nodules, which Berlin does not count
@@ -42,7 +42,8 @@ class Kind(Enum):
     UNSEEN = auto()
     AFFIRMS = auto()
     VERB = auto()
-    NOTHING = auto()
+    NOTHING = auto()  # a word that the lexicon lacks, or a phrase that only looks like a cue
+    FILLER = auto()  # may stand in a phrase that names nothing but a side
 
     EXPLAINS = auto()
     CAUSES = auto()
@@ -162,11 +163,11 @@ _CUES = {
     Kind.RESOLVED: "resolved, cleared, absent",
     Kind.NO_NEW: "(no|without) (definite |evidence of |)(new|additional|other|further|worsening|superimposed)",
     Kind.MAYBE: """possibl(e|y), may, might, could, can, perhaps, question(able|), question of, query, equivocal,
-        (cannot|can not|can t|difficult to|unable to|not possible to|does not|do not|hard to) (entirely |)exclude,
-        (cannot|can not|can t|difficult to|unable to|does not) rule out, suspect(ed|), suspicio(n|us), possibility of,
+        (cannot|can not|difficult to|unable to|not possible to|does not|do not|hard to) (entirely |)exclude,
+        (cannot|can not|difficult to|unable to|does not) rule out, suspect(ed|), suspicio(n|us), possibility of,
         concern(ing|), worrisome, differential, considerations, suggestion of, borderline for,
         (unclear|uncertain|not clear|indeterminate) (whether|if) (there is|there are|)""",
-    Kind.MAYBE_AFTER: """(cannot|can not|can t|could not) be (entirely |completely |definitely |)(excluded|ruled out),
+    Kind.MAYBE_AFTER: """(cannot|can not|could not) be (entirely |completely |definitely |)(excluded|ruled out),
         not (be |)(entirely |completely |definitely |)(excluded|ruled out), (difficult|hard) to exclude $,
         be (difficult|hard|impossible) to exclude,
         (is|are|remains) (also |)(possible|suspected|questioned|a possibility|a consideration|difficult to exclude),
@@ -178,7 +179,7 @@ _CUES = {
     Kind.UNCHANGED: """(no|without|little) (significant |appreciable |substantial |relevant |)(interval |)change(s|),
         not (significantly |substantially |appreciably |)changed, unchanged, stable""",
     Kind.UNSEEN: "nondiagnostic, non diagnostic, uninterpretable, (not|cannot be) (included|assessed|evaluated|imaged)",
-    Kind.AFFIRMS: f"""not {_SEEN} (previously|before|earlier|yesterday), not previously {_SEEN},
+    Kind.AFFIRMS: f"""not {_SEEN} (previously|before|earlier|yesterday), not previously {_SEEN}, not of the,
         not {_SEEN} (on|in) (the |)(prior|previous|earlier|last|comparison|yesterday),
         (no|without) (significant |appreciable |substantial |)(interval |)(improvement|resolution|clearing),
         (no|without) (significant |)(interval |)(increase|decrease|progression|worsening of|worsening in),
@@ -193,6 +194,8 @@ _CUES = {
     Kind.NOTHING: """not only, gram negative, (left|right) (ventric|atri)(le|ular|um|al), without (iv |)contrast,
         with and without, most recent, both (frontal|pa|ap|views|projections|studies),
         (in|into) the (differential|setting)""",
+    Kind.FILLER: """greater, more, worse, than, on, the, in, at, upper, lower, middle, mid, to, slightly, much, lesser,
+        extent, degree, a, less, so, also, $""",
     Kind.EXPLAINS: """represent(s|ing|), reflect(s|ing|), (due|secondary|related|attributable|attributed|owing) to,
         (consistent|compatible|in keeping) with, c / w, (explained|caused|accounted for) by, suggest(s|ing|ive|),
         indicat(e|es|ing|ive), from layering, (represent|reflect)(s|ing|) both""",
@@ -220,10 +223,15 @@ def _expand(phrases: str) -> Iterator[tuple[str, ...]]:
 
 
 @cache
-def phrases() -> tuple[dict[tuple[str, ...], Cue], frozenset[tuple[str, ...]]]:
-    """Each phrase's cue, and all that a phrase can begin with."""
+def phrase_tree() -> dict[str, Any]:
+    """Each word leads to the words that can follow it. Where a phrase ends, the empty word leads to its cue."""
     entries = [(kind, concept, text) for kind, concepts in _FINDINGS.items() for concept, text in concepts.items()]
     entries += [(kind, "", text) for kind, text in _CUES.items()]
-    cues = {words: Cue(kind, concept, " ".join(words)) for kind, concept, text in entries for words in _expand(text)}
-    cues[(",",)] = Cue(Kind.COMMA, "", ",")
-    return cues, frozenset(words[:length] for words in cues for length in range(1, len(words) + 1))
+    tree: dict[str, Any] = {",": {"": Cue(Kind.COMMA, "", ",")}}
+    for kind, concept, text in entries:
+        for words in _expand(text):
+            branch = tree
+            for word in words:
+                branch = branch.setdefault(word, {})
+            branch[""] = Cue(kind, concept, " ".join(words))
+    return tree

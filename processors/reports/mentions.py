@@ -5,22 +5,24 @@ Each rule is one pass over the phrases.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
 
-from ardswatch.processors.reports.lexicon import OUTSIDE_LUNGS, Cue, Kind, phrases
+from ardswatch.processors.reports.lexicon import OUTSIDE_LUNGS, Cue, Kind, phrase_tree
 
 _WORD = re.compile(r"[a-z0-9]+|[,;/(?&]|\.(?= )")
+_CONTRACTED_NOT = re.compile(r"(?<=\bcan)['’]t\b|(?<!\bca)n['’]t\b")
 _FINDINGS = {Kind.OPACITY, Kind.BOTH_LUNGS, Kind.EXCLUDED, Kind.CAUSE, Kind.CARDIAC, Kind.OTHER, Kind.NORMAL}
 _NAMED_SIDES = {Kind.LEFT, Kind.RIGHT, Kind.BOTH}
 _SIDES = _NAMED_SIDES | {Kind.WIDESPREAD, Kind.SCATTERED, Kind.FOCAL}
 _JOINS = {Kind.COMMA, Kind.AND, Kind.OR, Kind.WITH, Kind.EXPLAINS, Kind.CAUSES}
 _OPENS_SCOPE = {Kind.NO, Kind.NO_NEW, Kind.QUESTION, Kind.MAYBE, Kind.LIKELY}
+_CLOSES_SCOPE = {Kind.GONE, Kind.MAYBE_AFTER}
+_PLAIN = {Kind.NOTHING, Kind.FILLER}
 _STATES = {Kind.AFFIRMS, Kind.UNCHANGED, Kind.VERB}
-_SIDE_FILLERS = {"greater", "more", "worse", "than", "on", "the", "in", "at", "upper", "lower", "middle", "mid", "to"}
-_SIDE_FILLERS |= {"slightly", "much", "predominantly", "lesser", "extent", "degree", "a", "less", "so", "also", "$"}
+_UNKNOWN, _START = Cue(Kind.NOTHING, "", ""), Cue(Kind.FILLER, "", "")
 
 
 class Stance(Enum):
@@ -52,20 +54,37 @@ class _Phrase:
     closing_words: str = ""
     stance: Stance = Stance.AFFIRMED
 
+    def qualify(self, kind: Kind, words: str) -> None:
+        self.kinds.add(kind)
+        self.is_basal = self.is_basal or words.startswith(("bas", "bibas"))
+        if kind in _SIDES:
+            if kind in _NAMED_SIDES and Kind.MOSTLY in self.kinds and not self.sides & _NAMED_SIDES:
+                self.sides.add(Kind.MOSTLY)
+            self.sides.add(kind)
+            self.side_comes_last = bool(self.findings)
+        elif kind in _CLOSES_SCOPE:
+            self.closing_words = words
+        elif kind is Kind.ONLY:
+            self.sides.clear()
 
-def cues(text: str) -> Iterator[Cue]:
-    """The phrases of the lexicon, and between them each other word as a cue of no kind."""
-    known, beginnings = phrases()
-    words = (*_WORD.findall(text.lower()), "$")
-    start = 0
-    while start < len(words):
-        cue, stop, end = Cue(Kind.NOTHING, "", words[start]), start + 1, start + 1
-        while end <= len(words) and (candidate := words[start:end]) in beginnings:
-            if candidate in known:
-                cue, stop = known[candidate], end
+
+def cues(text: str) -> list[Cue]:
+    """The lexicon's phrases in a text, with one cue of the kind `NOTHING` for each run of other words."""
+    text = text.lower()
+    words = [*_WORD.findall(_CONTRACTED_NOT.sub(" not", text) if "'t" in text or "’t" in text else text), "$", " "]
+    tree, found = phrase_tree(), [_START]
+    start, last = 0, len(words) - 1
+    while start < last:
+        cue, end, branch = _UNKNOWN, start + 1, tree.get(words[start])
+        start = end
+        while branch:
+            if "" in branch:
+                cue, start = branch[""], end
+            branch = branch.get(words[end])
             end += 1
-        yield cue
-        start = stop
+        if cue is not found[-1] or cue is not _UNKNOWN:
+            found.append(cue)
+    return found[1:]
 
 
 def mentions(sentence: Iterable[Cue]) -> list[Mention]:
@@ -81,37 +100,36 @@ def mentions(sentence: Iterable[Cue]) -> list[Mention]:
     return found
 
 
+def denies(sentence: Iterable[Cue], finding: Cue) -> bool:
+    for clause in _clauses(sentence):
+        for phrase in clause:
+            if finding in phrase.findings:
+                _apply_leading_cues(clause)
+                _apply_trailing_cues(clause)
+                return phrase.stance is Stance.DENIED
+    return False
+
+
 def _clauses(sentence: Iterable[Cue]) -> list[list[_Phrase]]:
-    clauses = [[_Phrase(None)]]
+    clauses = [[phrase := _Phrase(None)]]
     for cue in sentence:
-        kind, phrase = cue.kind, clauses[-1][-1]
-        if kind is Kind.BUT:
-            clauses.append([_Phrase(None)])
-            continue
-        if kind is Kind.RESOLVED:
-            kind = Kind.GONE if phrase.findings or Kind.VERB in phrase.kinds else Kind.NO
-        elif cue.words == "?" and not phrase.findings:
-            kind = Kind.MAYBE
-        if kind in _JOINS:
-            clauses[-1].append(_Phrase(kind))
-            continue
-        if kind in _OPENS_SCOPE and phrase.findings:
-            clauses[-1].append(phrase := _Phrase(Kind.COMMA))
-        phrase.kinds.add(kind)
-        phrase.is_basal = phrase.is_basal or cue.words.startswith(("bas", "bibas"))
-        if kind in _FINDINGS:
+        kind = cue.kind
+        if kind in _PLAIN:
+            phrase.has_other_words = phrase.has_other_words or kind is _UNKNOWN.kind
+        elif kind in _JOINS:
+            clauses[-1].append(phrase := _Phrase(kind))
+        elif kind in _FINDINGS:
             phrase.findings.append(cue)
-        elif kind in _SIDES:
-            if kind in _NAMED_SIDES and Kind.MOSTLY in phrase.kinds and not phrase.sides & _NAMED_SIDES:
-                phrase.sides.add(Kind.MOSTLY)
-            phrase.sides.add(kind)
-            phrase.side_comes_last = bool(phrase.findings)
-        elif kind is Kind.ONLY:
-            phrase.sides.clear()
-        elif kind in (Kind.GONE, Kind.MAYBE_AFTER):
-            phrase.closing_words = cue.words
-        elif kind is Kind.NOTHING and cue.words not in _SIDE_FILLERS:
-            phrase.has_other_words = True
+        elif kind is Kind.BUT:
+            clauses.append([phrase := _Phrase(None)])
+        else:
+            if kind is Kind.RESOLVED:
+                kind = Kind.GONE if phrase.findings or Kind.VERB in phrase.kinds else Kind.NO
+            elif cue.words == "?" and not phrase.findings:
+                kind = Kind.MAYBE
+            if kind in _OPENS_SCOPE and phrase.findings:
+                clauses[-1].append(phrase := _Phrase(Kind.COMMA))
+            phrase.qualify(kind, cue.words)
     return clauses
 
 

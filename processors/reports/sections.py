@@ -52,8 +52,9 @@ def sections(text: str) -> Iterator[tuple[str, str]]:
         elif header.start() > last_findings:
             # Findings often follow with no header of their own.
             nothing_else = last_seen < 0 and end == len(text)
-            gap = _BLANK_LINE.search(body) or (nothing_else and (re.search("\n", body) or _SENTENCE_END.search(body)))
-            if gap:
+            is_one_line = nothing_else or header["not_seen"].lower().startswith(("comparison", "technique"))
+            gap = _BLANK_LINE.search(body) or (is_one_line and re.search("\n", body))
+            if gap := gap or (nothing_else and _SENTENCE_END.search(body)):
                 yield "", body[gap.end() :]
 
 

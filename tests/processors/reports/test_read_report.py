@@ -8,6 +8,8 @@ from ardswatch.processors.errors import InputError
 from ardswatch.processors.reports import LONGEST_REPORT_CHARACTERS, read_report
 
 PRESENT = """
+Resolution of effusions, but not of the bilateral opacities.
+Bilateral opacities haven't resolved.
 Diffuse bilateral airspace opacities, compatible with ARDS.
 No improvement in bilateral infiltrates.
 No significant interval change in the bilateral opacities.
@@ -128,6 +130,7 @@ Bilateral opacities consistent with pneumonia in this intubated patient.
 Right lower lobe opacity, likely pneumonia, and left basilar consolidation.
 """
 ABSENT = """
+There isn't any bilateral consolidation.
 The lungs are clear.
 No focal consolidation, pleural effusion or pneumothorax.
 No effusion, bilateral infiltrates, or pneumothorax.
@@ -288,6 +291,7 @@ def test_verdict(text, verdict):
         ("Indication - pulmonary edema\nFindings - Clear lungs", "absent"),
         ("HISTORY: Hypoxia.\n\nBilateral opacities.\n\nIMPRESSION: As above.", "present"),
         ("CHEST RADIOGRAPH\nHISTORY: Hypoxia.\nBilateral opacities.", "present"),
+        ("HISTORY: Fever\nCOMPARISON: none\nBilateral infiltrates.\nIMPRESSION: See above", "present"),
         ("History: ARDS. Lungs are clear.", "absent"),
         ("Portable chest exam: bilateral opacities.", "present"),
         ("FINDINGS: Clear lungs.\nRECOMMENDATION: CT for bilateral pneumonia.", "absent"),
