@@ -24,20 +24,25 @@ class Inputs(NamedTuple):
 
         return read_stays(*(paths or self.paths), conventions=self.conventions)
 
-    def read_with_imaging(self, reports: Path | None) -> "Stays":
+    def read_with_imaging(self, reports: Path | None, films: Path | None) -> "Stays":
         from ardswatch.streams.cohort.imaging import add_imaging
 
-        return add_imaging(self.read(), reports, self.conventions)
+        return add_imaging(self.read(), reports, films, self.conventions)
 
 
 def imaging_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Add `reports`, for `Inputs.read_with_imaging`."""
+    """Add `reports` and `films`, for `Inputs.read_with_imaging`."""
     reports = click.option(
         "--reports",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="Table of chest radiology reports: patient, time, and text or file.",
     )
-    return reports(function)
+    films = click.option(
+        "--films",
+        type=click.Path(exists=True, path_type=Path),
+        help="Folder of DICOM chest films, or a table of patient, time and file.",
+    )
+    return reports(films(function))
 
 
 def takes_inputs(function: Callable[..., Any]) -> Callable[..., Any]:

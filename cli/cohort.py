@@ -33,6 +33,7 @@ def command(
     no_html: bool,
     confirm: bool,
     reports: Path | None,
+    films: Path | None,
     jobs: int | None,
 ) -> None:
     """Find who met the criteria for ARDS, from when, and how they were ventilated.
@@ -45,10 +46,10 @@ def command(
         html = out.with_suffix(".html")
     summary = None if no_html else html
     outputs = [path.resolve() for path in (out, summary) if path]
-    read = [path.resolve() for path in (*inputs.paths, reports) if path]
+    read = [path.resolve() for path in (*inputs.paths, reports, films) if path]
     if len(set(outputs)) < len(outputs) or set(outputs) & set(read):
         raise click.UsageError("--out and --html must be two different files, and neither may be an input")
-    results = write_cohort(inputs.read_with_imaging(reports), engine, out, summary, confirm, jobs)
+    results = write_cohort(inputs.read_with_imaging(reports, films), engine, out, summary, confirm, jobs)
     click.echo(
         f"Of {results.total():,} stays, {results['ards']:,} met every criterion that data can show, and "
         f"{results['possible_ards']:,} all but imaging. Wrote {out}{f' and {summary}' if summary else ''}.",

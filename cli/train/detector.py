@@ -41,13 +41,14 @@ def command(
     concepts: bool,
     combine: Any,
     reports: Path | None,
+    films: Path | None,
     jobs: int | None,
 ) -> None:
     """Fit a detector of ARDS to a site's own labels, and print its cross-validated figures."""
     from ardswatch.models.detector.training import train_detector
     from ardswatch.streams.cohort.labels import read_labels
 
-    stays = inputs.read_with_imaging(reports)
+    stays = inputs.read_with_imaging(reports, films)
     manifest = train_detector(
         stays, read_labels(labels, stays, inputs.conventions), out, recipe, concepts, combine, jobs
     )

@@ -3,14 +3,12 @@
 import asyncio
 import logging
 import time
-from collections import Counter as Tally
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import AsyncExitStack, suppress
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
-from aiokafka.errors import IllegalStateError, KafkaError
-from prometheus_client import Counter, Gauge
+from aiokafka.errors import KafkaError
 
 from ardswatch.processors.events import Tick, patient_key
 from ardswatch.processors.patient import SETTLE_MS
@@ -19,10 +17,10 @@ from ardswatch.streams.agents.beds import BedDirectory, bed_directory
 from ardswatch.streams.agents.intake import Intake
 from ardswatch.streams.agents.lag import Lag
 from ardswatch.streams.agents.meters import FeedMeters, Taken
-from ardswatch.streams.formats.decoder import Decoded, Decoder, Profiles, Refused
+from ardswatch.streams.formats.decoder import Decoder, Profiles, Refused
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.cluster import key_hash
-from ardswatch.streams.kafka.dead_letters import bury, dead_letter_counter
+from ardswatch.streams.kafka.dead_letters import bury
 from ardswatch.streams.kafka.topics import DECODER_GROUP, EVENTS, IMAGING, INBOUND, MESSAGES
 from ardswatch.streams.service.context import Context
 from ardswatch.streams.service.logs import describe
@@ -43,7 +41,12 @@ async def run(context: Context) -> None:
             beds = await stack.enter_async_context(bed_directory(context, decoder))
         loop = _Loop(context, decoder, beds)
         consumer = context.cluster.consumer(
-            MESSAGES, *INBOUND, group=DECODER_GROUP, listener=loop, isolation_level="read_committed", fetch_max_wait_ms=100
+            MESSAGES,
+            *INBOUND,
+            group=DECODER_GROUP,
+            listener=loop,
+            isolation_level="read_committed",
+            fetch_max_wait_ms=100,
         )
         await loop.run(await stack.enter_async_context(consumer))
 
@@ -224,5 +227,3 @@ class _Loop(ConsumerRebalanceListener):
             with suppress(KafkaError, TimeoutError):
                 await asyncio.wait_for(self._consumer.commit(offsets), 3)
                 self._committed |= offsets
-
-

@@ -1,7 +1,6 @@
 """Run stored stays through the engine, and write the cohort's table and summary."""
 
 from collections import Counter, defaultdict
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -15,7 +14,6 @@ from ardswatch.processors.cohort.review import CASES, review
 from ardswatch.processors.cohort.rows import Row, row_of
 from ardswatch.processors.records import Alert
 from ardswatch.processors.stays import Stays
-from ardswatch.processors.ward import assess_stays
 from ardswatch.streams.cohort.summary import case_card, write_summary
 from ardswatch.streams.cohort.table import to_frame, write_table
 
@@ -39,11 +37,7 @@ def write_cohort(
 
 def _review_chunk(engine: Engine, confirm: bool, with_cards: bool, chunk: Stays) -> tuple[list[Row], str]:
     logs = StayLogs()
-    assessments, fusion = assess_stays(chunk, replace(engine.method, observer=logs)), engine.new_fusion()
-    engine.bundle.forecast(assessments)
-    for assessment in assessments:
-        fusion.apply(assessment)
-    _, alerts = fusion.drain()
+    _, _, alerts = engine.score(chunk, logs)
     by_patient: dict[tuple[str, str], list[Alert]] = defaultdict(list)
     for alert in alerts:
         by_patient[alert.patient, alert.authority].append(alert)

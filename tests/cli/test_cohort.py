@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -8,10 +9,11 @@ from click.testing import CliRunner
 from playwright.sync_api import sync_playwright
 
 from ardswatch.cli.main import build
-from ardswatch.models.detector import load_detector
-from ardswatch.models.engine import Engine
-from ardswatch.streams.cohort.finding import write_cohort
+from ardswatch.streams.imaging.staging import DEMO_FILM, staged_dicom
+from ardswatch.streams.kafka.topics import ALERTS
 from ardswatch.streams.tables import read_stays
+from support.kafka import read_topic
+from support.pipeline import in_time_order, send_events
 
 HOSTILE = "=cmd|<img src=x onerror=alert(1)>"
 EVENTS = "patient,time,variable,value\n" + "".join(
@@ -71,6 +73,40 @@ def test_the_summary_in_a_browser(folder):
         assert page.locator("article:visible h3").all_text_contents() == ["007"]
 
 
+@pytest.mark.parametrize("films", ["films", "films.csv"])
+def test_films_are_matched_by_their_headers_or_by_a_table(folder, films, monkeypatch):
+    scorer = SimpleNamespace(score=lambda path: SimpleNamespace(bilateral=0.9))
+    monkeypatch.setattr("ardswatch.models.film.scorer.FilmScorer", lambda: scorer)
+    (folder / "films").mkdir()
+    for patient in ("007", "stranger"):
+        film = staged_dicom(DEMO_FILM, patient=patient, authority="", time_ms=1_709_290_800_000, accession="A")
+        (folder / "films" / patient).write_bytes(film)
+    (folder / "films" / "notes.txt").write_text("Not a film")
+    (folder / "films.csv").write_text(
+        "patient,time,file\n007,2024-03-01T11:00Z,films/007\nx,2024-03-01T11:00Z,films/007"
+    )
+    result = run("cohort", "events.csv", "--films", films, "--out", "c.csv")
+    assert "Left out films: no stay of that patient at that time 1" in result.stderr
+    found = pl.read_csv("c.csv").filter(result="ards")
+    assert found.select("patient", "imaging_time", "imaging_evidence").rows() == [
+        ("007", "2024-03-01T11:00:00Z", "films/007")
+    ]
+
+
+async def test_onsets_are_those_of_the_live_service(shared, folder, serve, cluster):
+    stays = shared / "data/icu/mimic4_demo_clif"
+    run("cohort", stays, "--out", "c.csv", "--no-html")
+    async with serve("decoder", "agents") as process:
+        await send_events(process.context.producer, in_time_order(read_stays(stays)))
+        await process.drained()
+    alerts = [json.loads(record.value) for record in await read_topic(cluster, ALERTS)]
+    episodes = {alert["episode"]: alert for alert in alerts if alert["kind"] == "oxygenation"}
+    standing = sorted(((a["onset"], a["patient"]) for a in episodes.values() if a["phase"] != "withdraw"), reverse=True)
+    ours = dict(pl.read_csv("c.csv").select("patient", "onset").drop_nulls().rows())
+    assert len(ours) > 40
+    assert ours == {patient: onset for onset, patient in standing}
+
+
 def test_an_input_is_never_overwritten(folder):
     result = run("cohort", "events.csv", "--out", "events.csv")
     assert (result.exit_code, (folder / "events.csv").read_text()) == (2, EVENTS)
@@ -93,9 +129,7 @@ def test_a_detector_trained_on_a_proxy_label_runs_in_cohort(shared, folder, reci
         run("train", "detector", stays, "--labels", "labels.csv", "--recipe", recipe, "--out", "d").stdout
     )
     assert trained["cross_validation"][trained["model"]]["auroc"]["value"] > 0.8
-    write_cohort(
-        read_stays(stays), Engine(detector=load_detector(folder / "d")), folder / "c.parquet", folder / "c.html"
-    )
+    run("cohort", stays, "--detector", "d", "--out", "c.parquet")
     found = pl.read_parquet("c.parquet")
     assert found["onset"].equals(cohort["onset"])
     assert found.drop_nulls("detector_onset")["onset"].is_not_null().mean() > 0.6
