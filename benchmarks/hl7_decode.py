@@ -2,8 +2,11 @@
 
 import random
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import hl7
@@ -118,6 +121,17 @@ def _cpu_us(read: Callable[[bytes, int], object], messages: Sequence[bytes]) -> 
     return (time.process_time() - started_s) * 1e6 / len(messages)
 
 
+def _command_s(message: bytes) -> float:
+    def once() -> float:
+        started_s = time.perf_counter()
+        done = subprocess.run([program, "decode", "-"], input=message, capture_output=True, check=True)
+        assert done.stdout.count(b'"observation"') == len(_RESULTS)
+        return time.perf_counter() - started_s
+
+    program = Path(sys.executable).with_name("ardswatch")
+    return statistics.median(once() for _ in range(_ROUNDS))
+
+
 def measure() -> list[dict[str, Any]]:
     messages, decoder, mapping = monitor_messages(10_000), Decoder(), Mapping()
     for raw in messages[:500]:
@@ -139,10 +153,12 @@ def measure() -> list[dict[str, Any]]:
     ]
     ours, *others = (statistics.median(timings) for timings in zip(*rounds, strict=True))
     work = {"work": "HL7 message with eight OBX to canonical events", "unit": "CPU µs a message", "ours": ours}
-    return [
+    rows = [
         work | {"peer": peer, "theirs": theirs, "ratio": theirs / ours, "target": target}
         for (peer, (_, _, target)), theirs in zip(peers.items(), others, strict=True)
     ]
+    command = {"work": "`ardswatch decode` of one file, which should take under 0.5 s", "unit": "seconds"}
+    return [*rows, command | {"ours": _command_s(messages[0])} | dict.fromkeys(("peer", "theirs", "ratio", "target"))]
 
 
 if __name__ == "__main__":

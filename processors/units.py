@@ -1,6 +1,7 @@
 """Turn a value in the unit that it was sent in into the variable's canonical unit."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -64,9 +65,9 @@ _FACTORS_BY_VARIABLE: dict[str, dict[str, float]] = {
 }
 _FAHRENHEIT = {"degf", "f", "degreef", "degreesf", "fahrenheit", "degreesfahrenheit"}
 _POWER_OF_TEN = re.compile(r"^[x×*]?10(?:[*^e]|\*\*)?\+?([369])/")
-_ANNOTATION = re.compile(r"\{[^}]*\}(?=.)|[\s\[\]{}()_.°º]|^\ufffd(?=[cf]$)")  # the last: a lost degree sign
+_ANNOTATION = re.compile(r"\{[^}]*\}(?=.)|[\s\[\]{}()_.°]|^\ufffd(?=[cf]$)")  # the last: a lost degree sign
 _ISO_PER = re.compile(r"\.(d?l|min)-1$")
-_SYMBOLS = str.maketrans({"µ": "u", "μ": "u", "₂": "2", "³": "3", "⁹": "9"})
+_SYMBOLS = str.maketrans({"µ": "u", "μ": "u", "º": "°"})
 
 
 def _simplify(unit: str) -> str:
@@ -74,7 +75,8 @@ def _simplify(unit: str) -> str:
     >>> [_simplify(unit) for unit in ("mm[Hg]", "{beats}/min", "x10E9/L", "°F", "µmol/L", "{score}")]
     ['mmhg', '/min', '10^9/l', 'f', 'umol/l', 'score']
     """
-    plain = _ANNOTATION.sub("", _ISO_PER.sub(r"/\1", unit.strip().lower().translate(_SYMBOLS)))
+    plain = unicodedata.normalize("NFKC", unit.translate(_SYMBOLS)).strip().lower()
+    plain = _ANNOTATION.sub("", _ISO_PER.sub(r"/\1", plain))
     return _POWER_OF_TEN.sub(r"10^\1/", plain.replace("/minute", "/min").replace("mcl", "ul"))
 
 

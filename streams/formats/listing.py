@@ -123,8 +123,8 @@ class Summary:
         causes = {*self._refused[feed], *(one.cause for one in dropped)}
         entries: dict[str, dict[str, str]] = defaultdict(dict)
         for one in dropped:
-            if one.cause in ("unmapped_code", "conflicting_codes") and one.code:
-                guess = _quoted(suggest_target(one.name or one.code) or "ignore")
+            if one.cause in ("unmapped_code", "unmapped_device_code", "conflicting_codes") and one.code:
+                guess = _quoted(suggest_target(one.name) or suggest_target(one.code) or "ignore")
                 entries["codes"][one.code] = f"{guess}  # {_quoted(one.name)[1:-1]}" if one.name else guess
             elif one.cause in _CURES and (key := one.code if one.cause == "missing_unit" else one.detail):
                 entries[_CURES[one.cause][0]][key] = f'""  # {_CURES[one.cause][1]}'

@@ -33,6 +33,7 @@ CAUSES: Final = {
     "missing_unit": Cause(True, "there is no unit, and the value's size does not settle it: see the profile's units"),
     "unknown_specimen": Cause(True, "nothing says that the blood is arterial: see the profile's specimens"),
     "unknown_support": Cause(True, "the device or mode is not known: add it to the profile's support"),
+    "unmapped_device_code": Cause(False, "the code is the device maker's own, and not in the profile's codes"),
     "other_specimen": Cause(False, "the specimen is not arterial, or is not blood"),
     "not_used": Cause(False, "it is not one of the things that ardswatch uses"),
     "irrelevant_message": Cause(False, "this kind of message holds nothing that ardswatch uses"),

@@ -162,7 +162,7 @@ _SECOND_SOURCES = [Dropped("second_source", variable.name) for variable in VARIA
 def birth_ms(text: str) -> int | None:
     """From a date of birth in HL7's or FHIR's form. A year or a month alone is taken at its start."""
     try:
-        date = _BIRTH.match(text.strip())
+        date = _BIRTH.match(text[:_MAX_LENGTH].strip())
         return to_ms(datetime(int(date[1]), int(date[2] or 1), int(date[3] or 1), tzinfo=UTC)) if date else None
     except ValueError:
         return None

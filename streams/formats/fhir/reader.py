@@ -36,6 +36,7 @@ _STATUSES = {
     **dict.fromkeys(("entered-in-error", "cancelled"), RETRACTED),
 }
 _VOIDING = {*VOIDING_FLAGS, "INVALID", "QUESTIONABLE", "DEMO-DATA", "TEST-DATA", "CALIBRATION-ONGOING"}
+_MOST_SPECIMENS = 4  # a report of more is no blood gas
 _FACTS = {name for name, variable in BY_NAME.items() if variable.cadence is Cadence.FACT}
 
 _PlanKey = tuple[Profile, tuple[Coding, ...], tuple[str, ...], str]
@@ -139,7 +140,9 @@ class _Reading:
 
     def _report(self, held: Held, report: DiagnosticReport) -> None:
         document, local = self._document, self._profile.specimens
-        specimens = [(one, document.follow(held, one, Specimen) or Specimen()) for one in report.specimen]
+        specimens = [
+            (one, document.follow(held, one, Specimen) or Specimen()) for one in report.specimen[:_MOST_SPECIMENS]
+        ]
         stated = [text for reference, specimen in specimens for text in (reference.display, *specimen.type.texts())]
         kind = specimen_of(stated, local) or specimen_of(report.code.texts(), local, is_order=True)
         for reference in report.result:

@@ -193,6 +193,9 @@ class ResultReader:
             cause = "not_a_number"
         if cause == "unmapped_code" and type not in _NUMERIC_TYPES | _CODED_TYPES:
             cause = "not_used"
+        # A monitor's every message has some of its maker's own codes, and must not become a dead letter for that.
+        elif cause == "unmapped_code" and sub_id.count(".") >= 2:
+            cause = "unmapped_device_code"
         return Row(plan, type, FINAL if status is None else status, plan.dropped(cause) if cause else None, {})
 
 

@@ -142,10 +142,12 @@ class TestSyntax:
             (oru(PULSE) + b" " * MAX_MESSAGE_BYTES, "too_large"),
             (oru(*["NTE"] * 50_001), "too_large"),
             (oru(PULSE) * 10_001, "too_large"),
+            (message(*[PID] * 2001), "too_large"),
+            (message("PID|1||" + "7~" * 101), "too_large"),
             (b"[" * 100_000, "malformed"),
             (b"[" + b"{}," * 500_000 + b"{}]", "too_large"),
         ],
-        ids=range(11),
+        ids=range(13),
     )
     def test_refusals(self, raw, cause):
         assert refusal(raw) == cause
@@ -215,6 +217,10 @@ class TestAdt:
     def test_a_merge_is_an_event_of_the_patient_who_goes(self, trigger):
         (event,) = decode(adt(trigger, "NEW", "", TAKEN, "MRG|5^^^BILL^AN~OLD^^^LARK^MR")).events
         assert (event.patient, event.authority, event.notices) == ("OLD", "LARK", (Merge(TAKEN_MS, "NEW", "LARK"),))
+
+    def test_an_earlier_number_with_no_issuer_has_the_survivors(self):
+        (event,) = decode(adt("A40", "NEW", "", TAKEN, "MRG|OLD")).events
+        assert (event.patient, event.authority) == ("OLD", "LARK")
 
     def test_a_merge_with_oneself_is_nothing_and_with_no_one_is_refused(self):
         assert not decode(adt("A40", "P1", "", TAKEN, "MRG|P1^^^LARK^MR")).events

@@ -31,6 +31,8 @@ def order(name="BG^Blood gas", specimen="", **more):
         (obx("6690-2", "8.2", "10^9/L"), {"wbc": 8.2}),
         (obx("6690-2", "8.2", "10\\S\\3/uL"), {"wbc": 8.2}),
         (obx("6690-2", "8.2", "giga.l-1"), {"wbc": 8.2}),
+        (obx("8310-5", "38", "℃"), {"temperature": 38}),
+        (obx("14682-9", "88.42", "µmol/L"), {"creatinine": 1}),
         (obx("8310-5", "102.2"), {"temperature": 39}),
         (obx("14682-9", "88.42"), {"creatinine": 1}),
         (obx("22664-7", "10", "mmol/L"), {"bun": 28.01}),
@@ -212,6 +214,7 @@ def test_only_what_a_profile_could_recover_is_worth_a_dead_letter():
     assert decode(oru(obx("FLO12", "5"))).dead_letter_cause == "unmapped_code"
     assert decode(oru(obx("FLO12", "5")), codes={"flo12": "ignore"}).dead_letter_cause is None
     assert decode(oru(obx("FLO12", "5")), ignore_other_codes=True).dead_letter_cause is None
+    assert decode(oru(obx("20^MNDRY_X^99MNDRY", "5", sub_id="1.7.4.20"))).dead_letter_cause is None
     assert decode(oru(obx("148065", "5"), obx("8867-4", "-999"))).dead_letter_cause is None
 
 
