@@ -57,9 +57,9 @@ class _Block:
     def __init__(self, rows: Rows) -> None:
         if (np.diff(rows.patient) < 0).any():
             rows = rows.take(np.argsort(rows.patient, kind="stable"))
-        self._starts = np.flatnonzero(np.diff(rows.patient, prepend=-1))
-        self.patients = rows.patient[self._starts]
-        self.sizes = np.diff(self._starts, append=len(rows.patient))
+        self._starts = np.flatnonzero(np.diff(rows.patient, prepend=-1)).astype(np.int32)
+        self.patients = rows.patient[self._starts].astype(np.int32)
+        self.sizes = np.diff(self._starts, append=len(rows.patient)).astype(np.int32)
         self._delay_ms = _Narrow(rows.known_ms - rows.time_ms)
         self._time_ms, self._status, self._rank = _Narrow(rows.time_ms), _Narrow(rows.status), _Narrow(rows.rank)
         self._variable = rows.variable.astype(np.uint8)
@@ -195,7 +195,7 @@ class Stays:
                 start, size = stop, 0
 
     def _gather(self, groups: Sequence[tuple[int, ...]]) -> Rows:
-        patients = np.fromiter(chain.from_iterable(groups), np.int64)
+        patients = np.fromiter(chain.from_iterable(groups), np.int32)
         parts = [part for block in self._blocks if (part := block.gather(patients))] or [_NO_ROWS]
         rows = parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True)))
         next_patient = np.diff(rows.patient)

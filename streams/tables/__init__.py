@@ -53,6 +53,8 @@ def _read_messages(paths: list[Path], conventions: Conventions, collector: Colle
 def _files_by_format(paths: Iterable[Path], collector: Collector) -> dict[str, list[Path]]:
     files: dict[str, list[Path]] = defaultdict(list)
     for path in dict.fromkeys(paths):
+        if path.exists() and not path.is_file() and not path.is_dir():
+            raise InputError(f"{path} is a pipe or a device, and INPUT is read more than once: save it to a file")
         if not path.is_dir():
             found = _format(path) or "table"
             if found == "clif":

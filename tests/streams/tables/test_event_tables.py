@@ -1,5 +1,6 @@
 import gzip
 import math
+import os
 from datetime import datetime
 
 import polars as pl
@@ -135,6 +136,12 @@ def test_a_bad_row_is_named_with_its_cause(read, rows, message):
 def test_a_bad_file_is_named_with_its_cause(read, content, message):
     with pytest.raises(InputError, match=f"events.csv.*{message}"):
         read(content)
+
+
+def test_a_pipe_is_refused_before_any_of_it_is_lost(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="save it to a file"):
+        read_stays(tmp_path / "pipe")
 
 
 def test_options_settle_what_the_file_does_not(read):
