@@ -181,27 +181,27 @@ class Agents(faust.App):
                 return
             await held.close()
 
-        async def log_range() -> tuple[int, int]:
-            return (await consumer.earliest_offsets(tp))[tp], (await consumer.highwaters(tp))[tp]
+        async def log_start() -> int:
+            return int((await consumer.earliest_offsets(tp))[tp])
 
         consumer: Any = self.consumer
-        hooks = Hooks(lambda at: consumer._commit({tp: at}), log_range, lambda n: self._lag.lost(tp, n), self._fail)
+        hooks = Hooks(lambda at: consumer._commit({tp: at}), log_start, lambda n: self._lag.lost(tp, n), self._fail)
         self.partitions[tp] = Partition(self._stages[tp.topic], tp.partition, self.cluster, hooks)
         await self.partitions[tp].claim()
 
     async def _start_recovered(self, *_: Any, **__: Any) -> None:
         async with self._handover:
             cast(TableManager, self.tables).recovery.flush_buffers()
-            for partition in list(self.partitions.values()):
-                if partition.logic is None and partition.recovered:
-                    try:
-                        await partition.start()
-                    except Exception as error:
-                        return self._fail(error)
-                    _log.info(
-                        "took over a partition", extra={"agent": partition.stage.name, "partition": partition.number}
-                    )
-        return None
+            recovered = {tp: each for tp, each in self.partitions.items() if each.logic is None and each.recovered}
+            try:
+                ends = await self.consumer.highwaters(*recovered)
+                for tp, partition in recovered.items():
+                    await partition.start(ends[tp])
+            except Exception as error:
+                self._fail(error)
+            else:
+                if recovered:
+                    _log.info("took over partitions", extra={"partitions": sorted({tp.partition for tp in recovered})})
 
     def _new_consumer(self) -> Any:
         return BatchConsumer(

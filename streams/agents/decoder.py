@@ -96,12 +96,9 @@ class _Loop(ConsumerRebalanceListener):
         beds_kept_s = 0.0
         while True:
             self._context.health.beat()
-            if not self._assigned:
-                if self._assigned is not None:  # more decoders than partitions: polling keeps it in the group
-                    await self._consumer.getmany()
+            if not (intake := self._intake or await self._begin()):
                 await asyncio.sleep(0.05)
                 continue
-            intake = self._intake = self._intake or Intake(self._consumer, self._assigned)
             records = await intake.take(wait_ms=SETTLE_MS // 2 if self._settles_ms else 500)
             started_s = time.monotonic()
             async with self._turn:
@@ -112,6 +109,20 @@ class _Loop(ConsumerRebalanceListener):
                     await self._beds.keep(stores=0 in self._own_partitions())
             if records and not any(count for _, count, _ in intake.backlog()):
                 await asyncio.sleep(_CYCLE_S - (time.monotonic() - started_s))
+
+    async def _begin(self) -> Intake | None:
+        """Start from the committed offsets, since a fetch that outlasted the rebalance has moved the positions."""
+        if not (assigned := self._assigned):
+            await self._consumer.getmany()  # with more decoders than partitions, polling keeps this one in the group
+            return None
+        offsets = await asyncio.gather(*map(self._consumer.committed, assigned))
+        if assigned is self._assigned:
+            for source, offset in zip(assigned, offsets, strict=True):
+                self._consumer.seek(source, offset or 0)
+            self._next = {source: at for source, at in zip(assigned, offsets, strict=True) if at is not None}
+            self._committed = dict(self._next)
+            self._intake = Intake(self._consumer, assigned)
+        return self._intake
 
     async def _pass_on(self, records: list[ConsumerRecord], complete_to_ms: int) -> None:
         now_ms = int(time.time() * 1000)
@@ -205,7 +216,7 @@ class _Loop(ConsumerRebalanceListener):
 
     async def _check_for_loss(self, source: TopicPartition, first: int) -> None:
         """Compaction and transactions leave harmless holes. Only one before the log's start is a loss."""
-        expected = self._next[source] if source in self._next else await self._consumer.committed(source)
+        expected = self._next.get(source)
         if expected is not None and first > expected:
             start = (await self._consumer.beginning_offsets([source]))[source]
             if start > expected:

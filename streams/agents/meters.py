@@ -25,6 +25,9 @@ class Meters:
     def __init__(self, metrics: Metrics) -> None:
         get = metrics.get
         self.events = get(Counter, "events_total", "Events applied to patients.")
+        self.backlog = get(
+            Counter, "backlog_assessments_total", "Assessments of live feeds whose values are too old to page anyone."
+        )
         self.dead_letters = dead_letter_counter(metrics)
         self.forecast_seconds = get(
             Histogram, "forecast_duration_seconds", "Time to forecast one batch.", buckets=_FORECAST_BUCKETS_S

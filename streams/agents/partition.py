@@ -66,7 +66,7 @@ class Hooks(NamedTuple):
     """What a partition asks of the consumer that feeds it."""
 
     commit: Callable[[int], Awaitable[bool]]
-    log_range: Callable[[], Awaitable[tuple[int, int]]]
+    log_start: Callable[[], Awaitable[int]]
     count_lost: Callable[[int], None]
     fail: Callable[[Exception], None]
 
@@ -119,7 +119,7 @@ class Partition:
                 self._rows[record.key] = record.value
         self.recovered = records[-1].offset >= self.changelog_offset
 
-    async def start(self) -> None:
+    async def start(self, log_end: int) -> None:
         """Build the logic from the recovered rows, and begin to work."""
         rows, self._rows = self._rows, {}
         rows.pop(CLAIM_KEY, None)
@@ -132,7 +132,7 @@ class Partition:
                 )
             self.progress = progress
         self._expected = self._saved = self.progress.position
-        if self._expected > (await self._hooks.log_range())[1]:
+        if self._expected > log_end:
             raise packs.UnusableDataError(
                 f"the saved state is ahead of topic {self._cluster.name(self.stage.source)}, which has been emptied or "
                 "made anew; start afresh under a new --topic-prefix"
@@ -210,7 +210,7 @@ class Partition:
                     if quiet or now_s - self._saved_s >= CHECKPOINT_EVERY_S:
                         await self._checkpoint()
                 if now_s - self._claimed_s > _CLAIM_EVERY_S and not await self.claim():
-                    raise FencedError
+                    raise FencedError()
                 self.busy_since_s = None
                 await asyncio.sleep(0)
         except Exception as error:
@@ -250,7 +250,7 @@ class Partition:
     async def _close_gap(self) -> None:
         """Records are missing. Read them again, unless Kafka has deleted them; then say so and go on."""
         self._gap_to = None
-        lost = (await self._hooks.log_range())[0] - self._expected
+        lost = await self._hooks.log_start() - self._expected
         if lost > 0 and not self._inbox:
             if self._expected:
                 self._hooks.count_lost(lost)

@@ -63,6 +63,7 @@ class PatientAgent:
         self._meters.events.inc(applied)
 
         assessments, _ = ward.drain()
+        self._meters.backlog.inc(sum(each.replay and each.time_ms >= each.wall_ms > 0 for each in assessments))
         self._forecast(assessments)
         written: list[Awaitable[object]] = [*quarantine.written]
         for start in range(0, len(assessments), _ASSESSMENTS_IN_A_RECORD):

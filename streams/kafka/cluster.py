@@ -1,6 +1,7 @@
 """How to reach a Kafka cluster, and the topics that it must have."""
 
 import asyncio
+import re
 import ssl
 import time
 from collections.abc import AsyncIterator, Iterable
@@ -11,6 +12,8 @@ from types import SimpleNamespace
 from typing import Any, Literal, Self
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka.conn import create_conn, get_ip_port_afi
+from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 from aiokafka.partitioner import murmur2
 
 from ardswatch.processors.errors import InputError
@@ -59,6 +62,8 @@ class Cluster:
             raise InputError("--kafka-username and --kafka-password (or ARDSWATCH_KAFKA_PASSWORD) go together")
         if settings.kafka_username and settings.kafka_sasl_mechanism == "PLAIN" and tls is None:
             raise InputError("SASL PLAIN would send the password in the clear: add --kafka-tls")
+        if not re.fullmatch(r"[A-Za-z0-9._-]{0,100}", settings.topic_prefix):
+            raise InputError("--topic-prefix may have up to 100 letters, digits, dots, hyphens and underscores")
         for server in servers.split(","):
             if "/" in server or not server.strip().rpartition(":")[2].isdecimal():
                 raise InputError(f"--kafka takes HOST:PORT, or several with commas between them, not {server!r}")
@@ -183,15 +188,30 @@ class Cluster:
     def _admin(self) -> Any:
         from kafka import KafkaAdminClient, errors
 
+        if self.tls or self.username:
+            asyncio.run(self._check_credentials())
         try:
             return KafkaAdminClient(**self.client_options(), bootstrap_timeout_ms=5000)
-        except errors.SaslAuthenticationFailedError:
-            raise InputError(f"Kafka at {self.servers} refused the user name or the password") from None
         except (errors.KafkaError, OSError) as error:
             raise KafkaUnavailableError(
                 f"cannot reach Kafka at {self.servers} ({type(error).__name__}); "
                 "check the address, and that the --kafka-tls and --kafka-username settings match its listener"
             ) from None
+
+    async def _check_credentials(self) -> None:
+        """The clients try again after a failed handshake and report only a time-out, so make one to see the cause."""
+        options = self.client_options()
+        host, port, _ = get_ip_port_afi(options.pop("bootstrap_servers")[0])
+        try:
+            (await create_conn(host, port, request_timeout_ms=5000, **options)).close()
+        except ssl.SSLCertVerificationError as error:
+            raise InputError(f"Kafka's certificate is not trusted ({error.verify_message}): see --kafka-ca") from None
+        except SaslAuthenticationFailed:
+            raise InputError(f"Kafka at {self.servers} refused the user name or the password") from None
+        except UnsupportedSaslMechanismError:
+            raise InputError(f"Kafka does not offer {self.sasl_mechanism}: see --kafka-sasl-mechanism") from None
+        except (KafkaError, OSError):
+            return  # another of the brokers may answer
 
     def _count_partitions(self, admin: Any, topics: list[Topic]) -> list[Topic]:
         """Note the counts of the topics that exist, and return the others."""
@@ -203,6 +223,7 @@ class Cluster:
 def _topic_settings(topic: Topic, replication: int, retention_days: float) -> dict[str, str]:
     retention_ms = int((topic.retention_days or retention_days) * DAY_MS)
     settings: dict[str, object] = {
+        "cleanup.policy": "delete",
         "retention.ms": retention_ms,
         # Kafka deletes only whole segments, so their length bounds how long data outlives its retention.
         "segment.ms": max(1000, min(6 * HOUR_MS, retention_ms // 8)),

@@ -29,7 +29,8 @@ _log = logging.getLogger(__name__)
 
 
 class FencedError(Exception):
-    """Another worker has taken over the partition."""
+    def __str__(self) -> str:
+        return "another worker has taken over the partition"
 
 
 @dataclass(slots=True)

@@ -60,7 +60,7 @@ class Context:
         path.mkdir(mode=0o700, exist_ok=True)
         return path
 
-    def accept(self, message: bytes, *, key: bytes, feed: str = "", received_ms: int = 0) -> asyncio.Future[int]:
+    def accept(self, message: bytes, *, key: bytes, received_ms: int = 0) -> asyncio.Future[int]:
         """Write a raw message for the decoder. Acknowledge it only after the future has succeeded."""
         headers = [(RECEIVED_HEADER, b"%d" % (received_ms or time.time() * 1000))]
         return self.ingress.send(MESSAGES, message, key=key, headers=headers)

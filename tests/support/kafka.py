@@ -24,12 +24,12 @@ def cluster(broker):
     return fresh_cluster(broker.address)
 
 
-def fresh_cluster(address, partitions=2):
+def fresh_cluster(address, partitions=2, **settings):
     from ardswatch.streams.kafka.cluster import Cluster
     from ardswatch.streams.roles import declared
 
     made = Cluster(address, next(_prefixes))
-    made.ensure_topics(declared("TOPICS"), partitions=partitions)
+    made.ensure_topics(declared("TOPICS"), partitions=partitions, **settings)
     return made
 
 

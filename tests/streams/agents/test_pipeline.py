@@ -118,6 +118,10 @@ async def test_a_live_gas_alerts_with_no_later_message_and_an_action_reaches_the
         assert await metric(url, "ardswatch_alerts_total", kind="oxygenation", phase="start") == 1
         assert await metric(url, "ardswatch_latency_seconds_count", output="alert") == 1
         assert await metric(url, "ardswatch_patients") == 1
+        assert await metric(url, "ardswatch_backlog_assessments_total") == 0
+        await context.accept(observations("8", pao2=70, ago_s=7 * 3600), key=b"8")  # a clock in the wrong zone
+        await process.drained()
+        assert await metric(url, "ardswatch_backlog_assessments_total") == 1
         assert await metric(url, "ardswatch_model_info", version=Engine().bundle.version) == 1
 
 
