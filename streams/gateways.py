@@ -34,7 +34,7 @@ async def run_mllp(context: Context) -> None:
         port,
         tls=server_tls(settings.mllp_cert, settings.mllp_key, settings.mllp_client_ca) if settings.mllp_cert else None,
         allow=settings.mllp_allow,
-        observe=_observer(context, "mllp"),
+        observe=answer_counter(context, "mllp"),
         max_connections=_connection_limit(),
     )
     try:
@@ -66,7 +66,7 @@ async def run_fhir(context: Context) -> None:
         return is_loopback(context.settings.http_host) and is_loopback(request.url.hostname or "")
 
     decoder = Decoder(Profiles(context.settings.feeds))
-    context.app.include_router(fhir_router(decoder, _publisher(context), admits, _observer(context, "fhir")))
+    context.app.include_router(fhir_router(decoder, _publisher(context), admits, answer_counter(context, "fhir")))
     context.health.ready()
 
 
@@ -88,7 +88,7 @@ def _publisher(context: Context) -> Publish:
     return lambda key, raw, received_ms: context.accept(raw, key=key.encode(), received_ms=received_ms)
 
 
-def _observer(context: Context, gateway: str) -> Callable[[str], None]:
+def answer_counter(context: Context, gateway: str) -> Callable[[str], None]:
     description = "Answers that a gateway gave, and connections that it turned away."
     counter = context.metrics.get(Counter, "gateway_answers_total", description, ["gateway", "outcome"])
     labelled = cache(lambda outcome: counter.labels(gateway, outcome))

@@ -15,7 +15,7 @@ from ardswatch.models.film import dicom
 from ardswatch.models.film.reading import film_of
 from ardswatch.models.film.refusal import Refused, check_length, refusing_damage
 from ardswatch.processors.errors import InputError
-from ardswatch.streams.gateways import _observer
+from ardswatch.streams.gateways import answer_counter
 from ardswatch.streams.imaging.receiver import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, Answer, Receiver
 from ardswatch.streams.imaging.reduced import reduced_dicom
 from ardswatch.streams.imaging.store import FilmStore, film_key
@@ -39,7 +39,7 @@ async def run(context: Context) -> None:
     settings = context.settings
     store = FilmStore(context.folder("films"), settings.film_keep_hours * 3600)
     stored_bytes = context.metrics.get(Gauge, "film_store_bytes", "Size of the received files that are still kept.")
-    observe = _observer(context, "dicom")
+    observe = answer_counter(context, "dicom")
     # A connection of its own, so that no vital sign ever queues behind a film.
     async with Producer(context.cluster, timeout_s=_KAFKA_PATIENCE_S) as producer:
         receiver = _listen(settings, _Intake(store, producer, observe).take, observe)
