@@ -7,12 +7,36 @@ from typing import Any
 
 import click
 
+
+class Share(click.FloatRange):
+    """A share of patient-hours, as a fraction or with a percent sign."""
+
+    name = "share"
+
+    def __init__(self) -> None:
+        super().__init__(0.005, 0.5)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        text = str(value).strip().replace(",", ".")
+        number = click.FLOAT.convert(text.removesuffix("%"), param, ctx)
+        if number != number:
+            self.fail("is not a number", param, ctx)
+        return super().convert(number / 100 if text.endswith("%") else number, param, ctx)
+
+
+MODEL = click.option(
+    "--model",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A model bundle to use in place of the shipped one.",
+)
 _OPTIONS = (
+    MODEL,
     click.option(
-        "--model",
-        type=click.Path(exists=True, file_okay=False, path_type=Path),
-        help="A model bundle to use in place of the shipped one.",
+        "--operating-point",
+        type=click.Choice(["sensitive", "balanced", "specific"], case_sensitive=False),
+        help="How readily to warn: for about 20%, 11% or 5% of patient-hours.  [default: the bundle's]",
     ),
+    click.option("--alert-budget", type=Share(), help="Or the share of patient-hours to warn for, as 0.15 or 15%."),
     click.option(
         "--detector",
         type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -49,6 +73,8 @@ def takes_engine(function: Callable[..., Any]) -> Callable[..., Any]:
     def with_engine(
         *,
         model: Path | None,
+        operating_point: str | None,
+        alert_budget: float | None,
         detector: Path | None,
         definition: Any,
         altitude_m: float,

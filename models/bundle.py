@@ -1,38 +1,51 @@
-"""A trained early-warning model with all that is needed to use it: a folder of JSON and XGBoost files, no pickle."""
+"""A trained early-warning model, loaded for use: its risks, its explanations and its alert policy."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import msgspec
 import numpy as np
-import xgboost
 
+from ardswatch.models.manifest import Forecast, Manifest, read_manifest, read_members
+from ardswatch.models.trees import Array, Trees
 from ardswatch.processors.assessment import Assessment
 from ardswatch.processors.errors import InputError
-from ardswatch.processors.features.trends import TRENDS
+from ardswatch.processors.features.latest import newest
+from ardswatch.processors.features.sets import FEATURE_SETS
+from ardswatch.processors.features.view import FeatureSet, flatten
 from ardswatch.processors.policy import Policy
 from ardswatch.processors.records import Driver
+from ardswatch.processors.window import Window
 
-BUNDLE_FORMAT = 1
 SHIPPED = Path(__file__).parent / "shipped"
 
-
-class Manifest(msgspec.Struct):
-    format: int
-    version: str
-    features: tuple[str, ...]
-    policy: Policy
+_MOST_DRIVERS = 4
+_LEAST_CONTRIBUTION = 0.02
+_NEVER = Policy(threshold=1, release=1)
 
 
 class Bundle:
-    def __init__(self, folder: Path = SHIPPED) -> None:
-        self.manifest = msgspec.json.decode((folder / "manifest.json").read_bytes(), type=Manifest)
-        if self.manifest.format != BUNDLE_FORMAT or self.manifest.features != TRENDS.names:
-            raise InputError(f"{folder} was made for other features or another bundle format")
-        self.version = self.manifest.version
-        self.features = TRENDS
-        self.policy = self.manifest.policy
-        self._booster = xgboost.Booster({"nthread": 1}, model_file=folder / "risk.ubj")
+    def __init__(
+        self, folder: Path = SHIPPED, operating_point: str | None = None, alert_budget: float | None = None
+    ) -> None:
+        self.manifest = manifest = read_manifest(folder)
+        self.version = manifest.version
+        self.features = _feature_set(folder, manifest)
+        self.members = read_members(folder, manifest)
+        self.policy = _policy(folder, manifest, operating_point, alert_budget)
+        self.topics = tuple(dict.fromkeys(feature.topic for feature in self.features.features))
+        self._names = self.features.names
+        self._in_topic = np.array([[each.topic == topic for topic in self.topics] for each in self.features.features])
+        self._warm_up()
+
+    def risks(self, rows: Array) -> tuple[Array | None, Array | None]:
+        """`risk` and `risk_sf` for rows of features."""
+        outputs = outputs_of(self.members, rows)
+        risk, risk_sf = self.manifest.risk, self.manifest.risk_sf
+        return (
+            probability(log_odds(risk, outputs)) if risk else None,
+            probability(log_odds(risk_sf, outputs)) if risk_sf else None,
+        )
 
     def forecast(self, assessments: Sequence[Assessment]) -> None:
         """Fill in `model` and, where there are features, the risks."""
@@ -40,15 +53,85 @@ class Bundle:
             assessment.model = self.version
         if scored := [assessment for assessment in assessments if assessment.features]:
             rows = np.frombuffer(b"".join([each.features for each in scored]), np.float32).reshape(len(scored), -1)
-            for assessment, risk in zip(scored, self._booster.inplace_predict(rows).tolist(), strict=True):
-                assessment.risk = risk
+            risks = [[None] * len(scored) if each is None else each.round(6).tolist() for each in self.risks(rows)]
+            for assessment, risk, risk_sf in zip(scored, *risks, strict=True):
+                assessment.risk, assessment.risk_sf = risk, risk_sf
+
+    def contributions(self, rows: Array, onset: str = "pf") -> Array:
+        """What each of `topics` adds to the log odds of `risk` or, for `sf`, of `risk_sf`, by SHAP."""
+        forecast = self.manifest.risk if onset == "pf" else self.manifest.risk_sf
+        weights = forecast.weights if forecast else {}
+        by_feature = sum(
+            (weight * self.members[name].shap(rows) for name, weight in weights.items()), np.zeros(rows.shape)
+        )
+        by_topic: Array = by_feature @ self._in_topic
+        return by_topic
 
     def explain(self, assessment: Assessment) -> tuple[Driver, ...]:
+        """The topics that raised the risk most, in words. What raised it by being unknown is not listed."""
         if assessment.model != self.version or not assessment.features:
             return ()
         row = np.frombuffer(assessment.features, np.float32)
-        shap = self._booster.predict(xgboost.DMatrix(row[None], nthread=1), pred_contribs=True)[0, :-1]
-        names = self.features.names
-        return tuple(
-            Driver(names[at], f"{names[at]} is {row[at]:.3g}", float(shap[at])) for at in np.argsort(-shap)[:3]
-        )
+        values, drivers = dict(zip(self._names, row.tolist(), strict=True)), list[Driver]()
+        for contribution, topic in sorted(
+            zip(self.contributions(row[None])[0].tolist(), self.topics, strict=True), reverse=True
+        ):
+            if len(drivers) == _MOST_DRIVERS or contribution <= (_LEAST_CONTRIBUTION if drivers else 0):
+                break
+            if text := self.features.describe(topic, values):
+                drivers.append(Driver(topic, text, round(contribution, 3)))
+        return tuple(drivers)
+
+    def _warm_up(self) -> None:
+        """Compile the kernels now, so that the first patient and the first alert do not wait for it."""
+        times, values, ends = flatten(Window())
+        latest = newest(times, values, ends, 0, math.nan, math.nan, math.nan, math.nan)
+        rows = self.features.kernel(times, values, ends, latest, 0, 0.0)[None]
+        self.risks(rows)
+        self.contributions(rows)
+
+
+def log_odds(forecast: Forecast, outputs: Mapping[str, Array]) -> Array:
+    return np.asarray(sum((weight * outputs[name] for name, weight in forecast.weights.items()), forecast.intercept))
+
+
+def outputs_of(members: Mapping[str, Trees], rows: Array) -> dict[str, Array]:
+    return {name: trees.predict(rows) for name, trees in members.items()}
+
+
+def probability(log_odds: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-log_odds)))
+
+
+def policy_for(budgets: Sequence[tuple[float, Policy]], share: float) -> Policy:
+    """The policy that warns for a share of patient-hours, from between the two that were measured nearest to it."""
+    shares, policies = zip(*budgets, strict=True)
+    threshold, release = (
+        round(float(np.interp(share, shares, [getattr(policy, name) for policy in policies])), 6)
+        for name in ("threshold", "release")
+    )
+    return Policy(threshold, release, policies[0].hold_ms)
+
+
+def _feature_set(folder: Path, manifest: Manifest) -> FeatureSet:
+    features = FEATURE_SETS.get(manifest.feature_set)
+    if features is None:
+        raise InputError(f"{folder} needs the features {manifest.feature_set!r}, which this ardswatch does not have")
+    if manifest.features != features.names:
+        differing = sorted(set(manifest.features) ^ set(features.names))
+        reason = f"they differ in {', '.join(differing[:5])}" if differing else "their order differs"
+        raise InputError(f"{folder} was trained on other features than this ardswatch computes: {reason}")
+    return features
+
+
+def _policy(folder: Path, manifest: Manifest, operating_point: str | None, alert_budget: float | None) -> Policy:
+    if alert_budget:
+        if not manifest.budgets:
+            raise InputError(f"{folder} forecasts no P/F onset, so it has no alert budgets")
+        return policy_for(manifest.budgets, alert_budget)
+    if operating_point:
+        if operating_point not in manifest.operating_points:
+            known = ", ".join(manifest.operating_points) or "none"
+            raise InputError(f"{folder} has no operating point {operating_point!r}; it has {known}")
+        return manifest.operating_points[operating_point]
+    return manifest.policy or _NEVER

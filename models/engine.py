@@ -1,9 +1,10 @@
 """The one engine: the live agents, `score`, `cohort` and evaluation all build their stages here."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ardswatch.models.bundle import SHIPPED, Bundle
 from ardswatch.processors.announcing import Alerting
@@ -20,15 +21,20 @@ from ardswatch.processors.window import Window
 
 @dataclass(frozen=True)
 class Engine:
-    """Holds settings, and loads the model when first used, so it is cheap to send to another process before that."""
+    """Holds settings, and loads the model when first used. Another process gets the settings alone."""
 
     rules: Rules = field(default_factory=Rules)
     model: Path = SHIPPED
     detector: Detector | None = None
+    operating_point: str | None = None  # the bundle's default, unless this or a budget is given
+    alert_budget: float | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     def bundle(self) -> Bundle:
-        return Bundle(self.model)
+        return Bundle(self.model, self.operating_point, self.alert_budget)
 
     @cached_property
     def method(self) -> Method:

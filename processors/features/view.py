@@ -1,7 +1,7 @@
 """A window as flat arrays, which compiled feature kernels read."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,23 @@ Variable v's rows are `ends[v - 1]` up to `ends[v]`, oldest first. `latest` is d
 """
 
 
+class Feature(NamedTuple):
+    """An explanation adds up the contributions of a topic's features, and gives them one sentence."""
+
+    name: str
+    topic: str
+    effect: Literal[-1, 0, 1] | None = 0  # the way in which a higher value may move the risk; None: only for wording
+
+
 class FeatureSet(NamedTuple):
-    names: tuple[str, ...]
+    name: str
+    features: tuple[Feature, ...]
     kernel: Kernel
+    describe: Callable[[str, Mapping[str, float]], str | None]  # (topic, values by name); None if nothing is known
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
 
 
 def flatten(window: Window) -> tuple[Ints, Floats, Ints]:
