@@ -1,0 +1,1 @@
+"""Alerts sent on to systems that page people."""
