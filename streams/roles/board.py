@@ -3,7 +3,7 @@
 from click import Option
 
 from ardswatch.streams.kafka.topics import Topic
-from ardswatch.streams.roles import Service
+from ardswatch.streams.roles import WEB, Service
 from ardswatch.streams.roles.core import FILE
 
 AUDIT = Topic("ardswatch.audit", retention_days=2 * 365, partitions=1)
@@ -28,4 +28,4 @@ OPTIONS = [
 
 TOPICS = [AUDIT]
 
-SERVICES: list[Service] = []
+SERVICES = [Service("board", WEB, "ardswatch.streams.web.service:run")]
