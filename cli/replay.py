@@ -32,7 +32,7 @@ def _destination(_: click.Context, __: click.Parameter, text: str) -> tuple[str,
 )
 @click.option("--speed", type=click.FloatRange(0), default=0, help="Times real time; 0 is as fast as they are taken.")
 @click.option("--beds", type=click.IntRange(1), default=200, help="Stays under way at once.")
-@click.option("--connections", type=click.IntRange(1, 1000), default=16, help="For MLLP.")
+@click.option("--connections", type=click.IntRange(1, 1000), default=64, help="For MLLP.")
 @click.option("--tls-ca", type=FILE, help="PEM certificates to trust for mllps, in place of the system's.")
 @click.option("--tls-cert", type=FILE, help="PEM client certificate for mllps.")
 @click.option("--tls-key", type=FILE, help="Its private key, unless that is in the same file.")

@@ -77,7 +77,7 @@ async def replay(messages: Iterable[Message], send: Send, speed: float = 0) -> i
 
 @asynccontextmanager
 async def to_mllp(
-    host: str, port: int, connections: int = 16, tls: ssl.SSLContext | None = None, patience_s: float = PATIENCE_S
+    host: str, port: int, connections: int = 64, tls: ssl.SSLContext | None = None, patience_s: float = PATIENCE_S
 ) -> AsyncIterator[Send]:
     """Leaves once every message has been accepted. A patient stays on one connection."""
     queues: list[asyncio.Queue[Event | None]] = [asyncio.Queue(_BACKLOG) for _ in range(connections)]
