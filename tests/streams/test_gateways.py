@@ -81,13 +81,15 @@ async def test_every_case_gives_its_expected_values(shared, serve, cluster, send
 
 
 async def test_real_stays_through_mllp_and_sent_twice_score_as_they_do_offline(serve, cluster, real_stays):
-    stays = real_stays[:4]
-    twice = (message for message in interleave(stays, beds=3) for _ in range(2))
+    stays = [stay[:16] for stay in real_stays]
+    twice = (message for message in interleave(stays, beds=8) for _ in range(2))
     async with serve("mllp", "decoder", "agents") as process:
         async with to_mllp(*mllp_address(process)) as send:
             await replay(twice, send)
         await process.drained()
-    assert_same_outcome(await published(cluster), scored(stays))
+    risks, alerts = scored(stays)
+    assert risks and alerts
+    assert_same_outcome(await published(cluster), (risks, alerts))
 
 
 async def test_the_guides_first_message_is_accepted_from_another_librarys_client(serve, cluster, tmp_path):
