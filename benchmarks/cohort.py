@@ -16,6 +16,7 @@ import psutil
 from ardswatch.processors.events import FINAL, Event
 from ardswatch.processors.units import converter
 from ardswatch.processors.variables import ID
+from ardswatch.streams.demo_stays import DEMO_STAYS
 from ardswatch.streams.tables import read_stays
 
 ICU = Path(__file__).resolve().parents[2] / "shared" / "data" / "icu"
@@ -43,6 +44,7 @@ def run_cohort(table: Path, out: Path) -> Usage:
 
 
 def scaling(source: Path, folder: Path) -> list[tuple[Any, ...]]:
+    run_cohort(DEMO_STAYS, folder / "warm.parquet")  # a first run also compiles the features
     stays = pl.scan_parquet(source)
     copies = (stays.with_columns(pl.format(f"{copy}-{{}}", "patient")) for copy in range(10))
     pl.concat(copies).sink_parquet(folder / "ten.parquet")
