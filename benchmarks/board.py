@@ -141,7 +141,7 @@ async def run(folder, every_min, note):
     with Broker(folder / "kafka") as broker:
         cluster = Cluster(broker.address)
         cluster.ensure_topics(declared("TOPICS"), partitions=1)
-        async with Producer(cluster, compress=True) as producer:
+        async with Producer(cluster) as producer:
             feed, now_ms, rounds = Feed(producer), int(time.time() * 1000), HOURS * 60 // every_min
             for turn in reversed(range(rounds)):
                 await feed.assess(now_ms - turn * every_min * MINUTE_MS)

@@ -29,10 +29,12 @@ def command(**options: Any) -> None:
 
 async def _serve(settings: "Settings") -> None:
     import asyncio
+    import gc
     import json
 
     from ardswatch.streams.service.process import running
 
     async with running(settings) as process:
+        gc.freeze()  # libraries and models stay for good, so no collection need visit them
         print(json.dumps(process.context.addresses), flush=True)
         await process.until(asyncio.Event().wait())

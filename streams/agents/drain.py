@@ -20,19 +20,19 @@ async def drained(cluster: Cluster, producer: Producer) -> None:
         cluster.consumer(group=AGENTS_GROUP) as agents,
         cluster.consumer(EVENTS, start="latest", fetch_max_wait_ms=20) as events,
     ):
-        await _committed_to(decoder, await decoder.end_offsets(cluster.topic_partitions(MESSAGES, *INBOUND)))
+        await committed_to(decoder, await decoder.end_offsets(cluster.topic_partitions(MESSAGES, *INBOUND)))
         partitions = cluster.topic_partitions(EVENTS)
         while True:
             await asyncio.sleep(SETTLE_MS / 1000)
             tick = packs.pack_events([], Tick(int(time.time() * 1000) + 1))  # closes the last instants
             ends = {each: await producer.send(EVENTS, tick, partition=each.partition) + 1 for each in partitions}
-            await _committed_to(agents, ends)
+            await committed_to(agents, ends)
             if not await _merges_after(events, ends):
                 break
-        await _committed_to(agents, await agents.end_offsets(cluster.topic_partitions(ASSESSMENTS)))
+        await committed_to(agents, await agents.end_offsets(cluster.topic_partitions(ASSESSMENTS)))
 
 
-async def _committed_to(group: AIOKafkaConsumer, ends: dict[TopicPartition, int]) -> None:
+async def committed_to(group: AIOKafkaConsumer, ends: dict[TopicPartition, int]) -> None:
     starts = await group.beginning_offsets(list(ends))
     for partition, end in ends.items():
         while end > starts[partition] and (await group.committed(partition) or 0) < end:

@@ -24,7 +24,7 @@ from ardswatch.streams.kafka.topics import AGENTS_GROUP
 
 FAUST_LOG = logging.getLogger("faust")
 """Faust logs under the module of a subclass, where its text would pass for ours and not be withheld."""
-_FETCH_BYTES = 512 << 10
+_FETCH_BYTES = 256 << 10
 _POLL_MS = 100  # a partition that a fetch left out waits this long for the next
 
 

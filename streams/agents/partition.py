@@ -101,7 +101,7 @@ class Partition:
             if self._producer is not None:
                 await self._producer.close()
             fence = self._cluster.group(f"{self.stage.name}-{self.number}")
-            self._producer = Producer(self._cluster, fence=fence, compress=True)
+            self._producer = Producer(self._cluster, fence=fence)
             before = self.changelog_offset
             self.changelog_offset = await self._producer.send(
                 self.stage.changelog, packs.pack(None), key=CLAIM_KEY, partition=self.number

@@ -16,6 +16,8 @@ from typing import Self, TypeAlias
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, ProducerFenced
+from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.record.default_records import DefaultRecordBatch
 
 from ardswatch.processors.errors import InputError
 from ardswatch.streams.kafka.cluster import REQUEST_TIMEOUT_MS, Cluster, KafkaUnavailableError, key_hash
@@ -37,6 +39,7 @@ class FencedError(Exception):
 class _Lane:
     topic: str
     partition: int
+    codec: int
     waiting: deque[_Record] = field(default_factory=deque)
     task: asyncio.Task[None] | None = None
     overdue: bool = False
@@ -49,12 +52,11 @@ class Producer:
     """
 
     def __init__(
-        self, cluster: Cluster, *, timeout_s: float | None = None, fence: str | None = None, compress: bool = False
+        self, cluster: Cluster, *, timeout_s: float | None = None, fence: str | None = None
     ) -> None:
         self._cluster = cluster
         self._timeout_s = timeout_s
         self._fence = fence
-        self._compression = "lz4" if compress else None
         self._client: AIOKafkaProducer | None = None
         self._connecting = asyncio.Lock()
         self._failure: Exception | None = None
@@ -111,8 +113,6 @@ class Producer:
                     **self._cluster.client_options(),
                     enable_idempotence=True,
                     transactional_id=self._fence,
-                    compression_type=self._compression,
-                    max_batch_size=_BATCH_BYTES,
                     request_timeout_ms=REQUEST_TIMEOUT_MS,
                 )
                 try:
@@ -142,7 +142,8 @@ class Producer:
     def _lane(self, topic: Topic, partition: int) -> _Lane:
         lane = self._lanes.get((topic.name, partition))
         if lane is None:
-            lane = self._lanes[topic.name, partition] = _Lane(self._cluster.name(topic), partition)
+            codec = DefaultRecordBatch.CODEC_ZSTD if topic.compressed else DefaultRecordBatch.CODEC_NONE
+            lane = self._lanes[topic.name, partition] = _Lane(self._cluster.name(topic), partition, codec)
         if lane.task is None:
             lane.task = self._loop.create_task(self._empty(lane))
         return lane
@@ -178,7 +179,7 @@ class Producer:
                     client = await self.connect()
                 except KafkaError:
                     await asyncio.sleep(0.5)
-            batch, waiting = client.create_batch(), lane.waiting
+            batch, waiting = BatchBuilder(_BATCH_BYTES, lane.codec), lane.waiting
             while waiting:
                 key, value, headers, _ = waiting[0]
                 if batch.append(timestamp=None, key=key, value=value, headers=list(headers)) is None:

@@ -1,6 +1,7 @@
 """The event loop of a command that runs services."""
 
 import asyncio
+import gc
 import signal
 import sys
 from collections.abc import Coroutine
@@ -16,6 +17,8 @@ def run_until_signal(main: Coroutine[Any, Any, object]) -> bool:
 
         loop = uvloop.new_event_loop()
     asyncio.set_event_loop(loop)
+    # Batches hold thousands of short-lived tuples. By default the collector would spend a quarter of the time on them.
+    gc.set_threshold(100_000)
     task = loop.create_task(main)
 
     def stop(*_: object) -> None:
