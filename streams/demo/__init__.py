@@ -1,0 +1,1 @@
+"""`ardswatch demo`: the whole service on this machine, fed with real stays."""
