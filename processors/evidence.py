@@ -33,6 +33,10 @@ def _value(variable: str, time_ms: int, value: float) -> Value:
     return Value(variable, value, BY_NAME[variable].unit, to_datetime(time_ms))
 
 
+def _percent(risk: float) -> str:
+    return f"{risk:.1%}" if risk < 0.1 else f"{risk:.0%}"
+
+
 def verdict_values(verdict: Verdict) -> tuple[Value, ...]:
     return (
         Value(
@@ -98,9 +102,9 @@ def warning(
     if fused_risk > risk:
         pictured, notes = _study_evidence(assessment.studies[-1])
         values += pictured
-        notes.append(f"Chest imaging raised the risk from {risk:.0%} to {fused_risk:.0%}.")
+        notes.append(f"Chest imaging raised the risk from {_percent(risk)} to {_percent(fused_risk)}.")
     because = f": {drivers[0].text}" if drivers else ""
-    summary = f"{fused_risk:.0%} risk of meeting the ARDS oxygenation criterion within 12 h{because}."
+    summary = f"{_percent(fused_risk)} risk of meeting the ARDS oxygenation criterion within 12 h{because}."
     return summary, Evidence(tuple(values), drivers, tuple(notes))
 
 

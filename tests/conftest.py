@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest.register_assert_rewrite("support")
 pytest_plugins = [f"support.{path.stem}" for path in sorted((Path(__file__).parent / "support").glob("[!_]*.py"))]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)

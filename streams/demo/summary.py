@@ -1,4 +1,4 @@
-"""What a subscriber can tell from the alerts of a replay: which onsets were warned of, and which warnings were false."""
+"""What a subscriber can tell from the alerts of a replay: onsets that were warned of, and false warnings."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -2,7 +2,6 @@ import importlib.util
 import json
 import random
 import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -14,13 +13,14 @@ from ardswatch.processors.rules import Rules
 from ardswatch.processors.times import HOUR_MS, to_ms
 from ardswatch.processors.ward import assess_stays
 from ardswatch.streams.tables import read_stays
+from support.programs import ARDSWATCH
 
 ADMISSION = pd.Timestamp("2020-01-01", tz="UTC")
 
 
 def score(*arguments):
-    program = [sys.executable, "-c", "from ardswatch.cli.main import main; main()", "score"]
-    return subprocess.run([*program, *map(str, arguments)], capture_output=True, text=True, check=False)
+
+    return subprocess.run([*ARDSWATCH, "score", *map(str, arguments)], capture_output=True, text=True, check=False)
 
 
 @pytest.fixture(scope="module")
