@@ -46,7 +46,8 @@ async def run(context: Context) -> None:
             group=DECODER_GROUP,
             listener=loop,
             isolation_level="read_committed",
-            fetch_max_wait_ms=100, max_partition_fetch_bytes=128 << 10,
+            fetch_max_wait_ms=100,
+            max_partition_fetch_bytes=128 << 10,
         )
         await loop.run(await stack.enter_async_context(consumer))
 

@@ -1,6 +1,5 @@
 """The `agents` service: the patient agent and the fusion agent, on this worker's share of the partitions."""
 
-import asyncio
 from functools import partial
 from typing import get_args
 
@@ -18,11 +17,11 @@ from ardswatch.streams.agents.partition import Stage
 from ardswatch.streams.agents.patient import PatientAgent
 from ardswatch.streams.kafka.topics import ASSESSMENTS, EVENTS, FUSION_STATE, PATIENT_STATE
 from ardswatch.streams.service.context import Context
+from ardswatch.streams.service.settings import Settings
 
 
 async def run(context: Context) -> None:
-    engine: Engine = context.settings.engine or Engine()
-    await asyncio.to_thread(_warm_up, engine)
+    engine: Engine = context.settings.engine
     meters = Meters(context.metrics)
     agents = Agents(
         context,
@@ -45,7 +44,7 @@ async def run(context: Context) -> None:
     await agents.run()
 
 
-def _warm_up(engine: Engine) -> None:
+def prepare(settings: Settings) -> None:
     """Load the model and compile the features now: later that would stall the loop past the group's time-out."""
     measured = [each for each in VARIABLES if each.cadence in (Cadence.SIGNAL, Cadence.RESULT)]
     stay = [
@@ -58,4 +57,5 @@ def _warm_up(engine: Engine) -> None:
         )
         for at_ms in range(60 * MINUTE_MS, 600 * MINUTE_MS, 60 * MINUTE_MS)
     ]
-    engine.score([stay])
+    settings.engine = settings.engine or Engine()
+    settings.engine.score([stay])

@@ -20,9 +20,9 @@ from ardswatch.processors.errors import InputError
 from ardswatch.processors.times import DAY_MS, HOUR_MS, MINUTE_MS
 from ardswatch.streams.kafka.topics import EVENTS, MAX_RECORD_BYTES, Topic
 
-SESSION_TIMEOUT_MS = 8000
+SESSION_TIMEOUT_MS = 6000
 """How long a silent process keeps its partitions. Kafka refuses less than 6 s unless it is configured to."""
-HEARTBEAT_MS = 1000
+HEARTBEAT_MS = 750
 REQUEST_TIMEOUT_MS = 15_000
 _CLOSE_TIMEOUT_S = 3
 

@@ -51,9 +51,7 @@ class Producer:
     Of producers that share a `fence`, only the latest to start can write to a partition once it has written there.
     """
 
-    def __init__(
-        self, cluster: Cluster, *, timeout_s: float | None = None, fence: str | None = None
-    ) -> None:
+    def __init__(self, cluster: Cluster, *, timeout_s: float | None = None, fence: str | None = None) -> None:
         self._cluster = cluster
         self._timeout_s = timeout_s
         self._fence = fence

@@ -19,6 +19,7 @@ class Service(NamedTuple):
     role: str
     run: str  # "module:function" of an `async def function(context: Context) -> None` that runs until it is cancelled
     essential: bool = True  # if not, its trouble shows in metrics and in the health report but fails no probe
+    prepare: str = ""  # "module:function" that is given the settings once, in a thread, while Kafka starts
 
 
 def declared(name: str) -> list[Any]:

@@ -52,5 +52,7 @@ TOPICS = topics.PIPELINE
 
 SERVICES = [
     Service("decoder", WORKER, "ardswatch.streams.agents.decoder:run"),
-    Service("agents", WORKER, "ardswatch.streams.agents.service:run"),
+    Service(
+        "agents", WORKER, "ardswatch.streams.agents.service:run", prepare="ardswatch.streams.agents.service:prepare"
+    ),
 ]

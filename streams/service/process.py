@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-import os
 import pkgutil
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from ardswatch.processors.errors import InputError
 from ardswatch.streams.agents.drain import drained
 from ardswatch.streams.kafka.cluster import Cluster, KafkaUnavailableError
 from ardswatch.streams.kafka.packs import UnusableDataError
-from ardswatch.streams.kafka.producer import Producer
+from ardswatch.streams.kafka.producer import FencedError, Producer
 from ardswatch.streams.roles import Service, declared
 from ardswatch.streams.service import embedded, http, watch
 from ardswatch.streams.service.context import Context, Metrics
@@ -67,14 +66,24 @@ class Process:
                 task = asyncio.current_task()
                 if task is not None and task.cancelling():
                     return _log.warning("service did not stop cleanly", extra={"service": name}, exc_info=error)
-                passing = isinstance(error, KafkaError | KafkaUnavailableError | TimeoutError)
-                if isinstance(error, UnusableDataError) or not (passing or health.has_been_ready.is_set()):
+                if _is_fatal(error, health):
                     return None if self._failure.done() else self._failure.set_result(error)
                 _log.error("service failed and will restart", extra={"service": name}, exc_info=error)
                 health.not_ready(f"restarting after {describe(error).partition(':')[0]}")
             restarts.inc()
             pause_s = 0.25 if time.monotonic() - started_s > 60 else min(pause_s * 2, 5)
             await asyncio.sleep(pause_s)
+
+
+def _is_fatal(error: Exception, health: Health) -> bool:
+    """Wrong settings show before a service is first ready. Anything later, or in an optional service, may pass."""
+    if isinstance(error, UnusableDataError):
+        return True
+    if health.has_been_ready.is_set() or isinstance(
+        error, KafkaError | KafkaUnavailableError | FencedError | TimeoutError
+    ):
+        return False
+    return health.essential or isinstance(error, InputError)
 
 
 @asynccontextmanager
@@ -87,8 +96,9 @@ async def running(settings: Settings, services: Sequence[Service] | None = None)
     app = http.make_app(health, metrics.registry)
     async with AsyncExitStack() as stack:
         addresses = {"http": await stack.enter_async_context(http.serving(app, settings))}
-        # The services' imports take seconds, and so does the broker's start: do both at once.
-        importing = asyncio.create_task(asyncio.to_thread(lambda: [pkgutil.resolve_name(s.run) for s in services]))
+        # Loading the services takes seconds, and so does the broker's start: do both at once.
+        importing = asyncio.create_task(asyncio.to_thread(_load, services, settings))
+        stack.callback(importing.cancel)
         addresses["kafka"] = settings.kafka or await stack.enter_async_context(embedded.broker(settings, data_dir))
         cluster = Cluster.from_settings(settings, addresses["kafka"])
         await _ensure_topics(cluster, settings)
@@ -105,6 +115,14 @@ async def running(settings: Settings, services: Sequence[Service] | None = None)
                 await process.until(service.has_been_ready.wait())
         _log.info("ready", extra={"services": list(runs), **addresses})
         yield process
+
+
+def _load(services: Sequence[Service], settings: Settings) -> list[Callable[[Context], Awaitable[None]]]:
+    runs = [pkgutil.resolve_name(service.run) for service in services]
+    for service in services:
+        if service.prepare:
+            pkgutil.resolve_name(service.prepare)(settings)
+    return runs
 
 
 async def _stop(task: asyncio.Task[None]) -> None:
@@ -135,9 +153,9 @@ async def _ensure_topics(cluster: Cluster, settings: Settings) -> None:
 
 
 def _private_folder(path: Path) -> Path:
+    """A folder that holds other things keeps its permissions: all that we put there is private by itself."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if os.name == "posix" and path.stat().st_mode & 0o077:
-        if path.stat().st_mode & 0o1000 or path.stat().st_uid != os.geteuid():  # such as /tmp, or a mounted volume
-            return _private_folder(path / "ardswatch")
-        path.chmod(0o700)
+    if not any(path.iterdir()):
+        with suppress(PermissionError):  # a mounted volume may be someone else's
+            path.chmod(0o700)
     return path

@@ -117,13 +117,19 @@ async def feed(cluster, broker, process, url, arguments):
 
 async def main(folder, arguments):
     scale = arguments.day_seconds * 1000 / DAY_MS
-    checks = {"log.retention.check.interval.ms": "1000", "log.cleaner.backoff.ms": "1000", "log.segment.delete.delay.ms": "0"}
+    checks = {
+        "log.retention.check.interval.ms": "1000",
+        "log.cleaner.backoff.ms": "1000",
+        "log.segment.delete.delay.ms": "0",
+    }
     with Broker(folder / "kafka", properties=NO_FSYNC | checks) as broker:
         cluster = Cluster(broker.address)
         cluster.ensure_topics(PIPELINE, partitions=2, retention_days=RETENTION_DAYS * scale)
         with KafkaAdminClient(bootstrap_servers=broker.address) as admin:
             scaled = {"segment.ms": "5000", "delete.retention.ms": "1000"}
-            admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, each.name, scaled) for each in (PATIENT_STATE, FUSION_STATE)])
+            admin.alter_configs(
+                [ConfigResource(ConfigResourceType.TOPIC, each.name, scaled) for each in (PATIENT_STATE, FUSION_STATE)]
+            )
         spawning = multiprocessing.get_context("spawn")
         ours, theirs = spawning.Pipe()
         process = spawning.Process(target=worker, args=(broker.address, folder / "data", scale, theirs), daemon=True)
