@@ -23,6 +23,7 @@ from ardswatch.streams.web.openapi import gives, takes
 from ardswatch.streams.web.ranking import Need, Patient, count_needs
 
 MOST_IN_A_PAGE: Final = 20_000
+_ROWS_IN_A_TURN: Final = 50
 _MOST_BODY_BYTES: Final = 4096
 _BODY_TIMEOUT_S: Final = 10
 _encode = msgspec.json.Encoder().encode
@@ -121,7 +122,10 @@ async def list_patients(
     rows = [row for row in rows if row.need == need or (need is None and row.need != "left")]
     page = rows[offset : offset + limit]
     _audit(request, "patients", [row.subject for row in page])
-    encoded: Any = [row.json for row in page]
+    encoded: Any = []
+    for start in range(0, len(page), _ROWS_IN_A_TURN):  # alerts may be passing through this event loop
+        encoded += [row.json for row in page[start : start + _ROWS_IN_A_TURN]]
+        await asyncio.sleep(0)
     return _json(Patients(*board.setting(request.user), dict(sorted(units.items())), needs, len(rows), encoded))
 
 
@@ -178,8 +182,8 @@ async def _alerts(request: Request, board: Board, chart: str | None, limit: int,
 async def get_risk_assessment(request: Request, board: TheBoard, chart: TheChart) -> Response:
     """The latest risk as a FHIR R4 RiskAssessment."""
     _audit(request, "risk-assessment", [_subject(chart)])
-    patient = board.ranking.row(chart, now_ms()).patient
-    return _json(fhir.risk_assessment(patient, board.drivers(chart, patient)), media_type=fhir.MEDIA_TYPE)
+    row = board.ranking.row(chart, now_ms())
+    return _json(fhir.risk_assessment(row.patient, row.drivers), media_type=fhir.MEDIA_TYPE)
 
 
 @router.get("/patients/{patient}/films/{picture}", **gives(bytes, media_type="image/png"))

@@ -5,7 +5,6 @@ from datetime import datetime
 
 from ardswatch.models.engine import Engine
 from ardswatch.processors.features import latest
-from ardswatch.processors.records import Driver
 from ardswatch.processors.times import to_datetime
 from ardswatch.streams.imaging.previews import Previews
 from ardswatch.streams.roles.delivery import receivers
@@ -15,7 +14,7 @@ from ardswatch.streams.web.bodies import PatientInFull, Study
 from ardswatch.streams.web.census import Census, Chart
 from ardswatch.streams.web.follower import Follower
 from ardswatch.streams.web.pulse import Pulse, Trouble
-from ardswatch.streams.web.ranking import Patient, Ranking
+from ardswatch.streams.web.ranking import Ranking
 from ardswatch.streams.web.store import Store
 from ardswatch.streams.web.tokens import User
 
@@ -29,7 +28,7 @@ class Board:
         self.engine = engine
         self.publish_action = context.publish_action
         self.census = Census()
-        self.ranking = Ranking(self.census, engine.rules.stale_after_ms)
+        self.ranking = Ranking(self.census, engine.rules.stale_after_ms, engine.bundle.explain)
         self.store = Store(context.folder("board") / "copy.sqlite")
         self.follower = Follower(context.cluster, self.census, self.store)
         self.pulse = Pulse(context.cluster, self.follower, receivers(context.settings))
@@ -39,12 +38,6 @@ class Board:
     def setting(self, user: User) -> tuple[datetime, list[Trouble], str, bool, float]:
         """The fields of a `Setting`."""
         return to_datetime(now_ms()), self.pulse.troubles(), *user, self.engine.bundle.policy.threshold
-
-    def drivers(self, chart: Chart, patient: Patient) -> tuple[Driver, ...]:
-        """None where there is no forecast, or the criterion is met and nothing is left to forecast."""
-        if chart.assessment is None or patient.status != "ok" or patient.latest.risk in (None, 1):
-            return ()
-        return self.engine.bundle.explain(chart.assessment)
 
     def pictures(self, chart: Chart) -> list[str]:
         studies = chart.assessment.studies if chart.assessment else ()
@@ -56,8 +49,8 @@ class Board:
         return next(alerted, chart.risk.onset if chart.risk else None)
 
     def in_full(self, chart: Chart, user: User) -> PatientInFull:
-        patient, assessment = self.ranking.row(chart, now_ms()).patient, chart.assessment
-        full = PatientInFull(*self.setting(user), patient, None, None, None, [], self.drivers(chart, patient), [])
+        row, assessment = self.ranking.row(chart, now_ms()), chart.assessment
+        full = PatientInFull(*self.setting(user), row.patient, None, None, None, [], row.drivers, [])
         if assessment is None:
             return full
         age, male = (latest.read(assessment.latest, name, assessment.clock_ms) for name in ("age", "male"))

@@ -81,13 +81,15 @@ class Follower:
         except BaseExceptionGroup as failures:
             raise failures.exceptions[0] from None
         finally:
-            self._ends_at_start = None
             with suppress(Exception):
                 await self.save()
+            self._ends_at_start = None
             await self._store.close()
 
     async def save(self) -> None:
         """After this, the store has all that the census has."""
+        if self._ends_at_start is None:  # between runs, what is in memory may not follow from what is on disk
+            return
         if self._write_failure:  # a later save would claim the progress of the rows that were lost
             raise self._write_failure
         census, rows = self._census, self._rows

@@ -1,17 +1,21 @@
 """Turn the census into the rows of the board, in order of need."""
 
+import math
 from collections import Counter
 from datetime import datetime
+from functools import cached_property
 from operator import attrgetter
-from typing import Any, Final, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Final, Literal, TypeAlias, get_args
 
 import msgspec
 from msgspec import Raw, Struct
 
+from ardswatch.processors.announcing import Explain
+from ardswatch.processors.assessment import Assessment
 from ardswatch.processors.definitions import SEVERITY_RANK
 from ardswatch.processors.episodes import Ledger
 from ardswatch.processors.features import latest
-from ardswatch.processors.records import Alert, Kind, Priority, Review, Risk, Severity, Status, Value
+from ardswatch.processors.records import Alert, Driver, Kind, Priority, Review, Risk, Severity, Status, Value
 from ardswatch.processors.times import FOREVER_MS, SECOND_MS, to_datetime, to_ms
 from ardswatch.processors.variables import BY_NAME
 from ardswatch.streams.web.audit import Subject
@@ -35,7 +39,6 @@ class OpenAlert(Struct, gc=False):
     severity: Severity | None
     time: datetime
     summary: str
-    drivers: list[str]
     acknowledged: bool
     silenced: bool
 
@@ -45,6 +48,7 @@ class Patient(Struct):
 
     `status` is that of `latest`, the last record on ards.risk, or `stale` once that record is too old to go by.
     `review` is its review until that lapses. `data_time` is the time of the newest vital sign, setting or gas.
+    `drivers` say what raises the risk now, while an early warning is open.
     `trend` is the fused risk in each half hour of the last twelve hours, oldest first.
     """
 
@@ -55,40 +59,102 @@ class Patient(Struct):
     review: Review | None
     data_time: datetime | None
     alerts: list[OpenAlert]
+    drivers: list[str]
     values: list[Value]
     trend: list[float | None]
 
 
-class Ranked(NamedTuple):
-    order: tuple[Any, ...]
-    patient: Patient
-    json: Raw
-    subject: Subject
-    need: Need
-    unit: str
-    words: str  # what a search looks through
-    good_until_ms: int
+class Ranked:
+    """A patient's place on the board, as of one moment. The row itself is made only if someone looks that far."""
+
+    def __init__(self, chart: Chart, now_ms: int, stale_after_ms: int, explain: Explain | None) -> None:
+        assert chart.risk is not None
+        self._chart, self._risk, self._assessment, self._explain = chart, chart.risk, chart.assessment, explain
+        risk = chart.risk
+        self.subject, self.unit = Subject(risk.patient, risk.authority), risk.unit or ""
+        self.words = f"{risk.patient}\n{self.unit} {risk.bed or ''}".casefold()  # what a search looks through
+
+        self._time_ms, ages = to_ms(risk.time), risk.input_ages
+        age_s = min((age for age in (ages.vitals_s, ages.support_s, ages.gas_s) if age is not None), default=None)
+        self._data_ms = None if age_s is None else self._time_ms - age_s * SECOND_MS
+
+        # The workers say when a patient goes stale, but the board must not look calm if they have stopped.
+        is_watched = risk.status == "ok" and not risk.replay
+        stale_ms = (self._data_ms or self._time_ms) + stale_after_ms + 1 if is_watched else FOREVER_MS
+        lapse_ms = to_ms(risk.review.until) if risk.review else FOREVER_MS
+        self._status: Status = "stale" if now_ms >= stale_ms else risk.status
+        self._review = risk.review if now_ms < lapse_ms else None
+        self.good_until_ms = min(each for each in (stale_ms, lapse_ms, FOREVER_MS) if each > now_ms)
+
+        alerts = () if chart.is_gone else chart.alerts.values()
+        self._alerts = sorted((_brief(alert, risk, self._review) for alert in alerts), key=_urgency)
+        self.need = _need(chart, self._status, self._alerts)
+        self.order = self._order()
+
+    def _order(self) -> tuple[Any, ...]:
+        risk, verdict = self._risk, self._assessment and self._assessment.verdict
+        _, priority, kind = _urgency(self._alerts[0]) if self._alerts else (0, 0, 0)
+        return (
+            NEEDS.index(self.need),
+            risk.replay,
+            -self._time_ms if self.need == "left" else priority,
+            -SEVERITY_RANK[risk.severity],
+            kind,
+            verdict.value if verdict and risk.severity else math.inf,
+            -(risk.fused_risk or 0) if self._status == "ok" else 0,
+            self._status != "stale",
+            self._data_ms or 0,
+            self._chart.id,
+        )
+
+    @cached_property
+    def drivers(self) -> tuple[Driver, ...]:
+        """Empty where there is no forecast, or the criterion is met and nothing is left to forecast."""
+        if not (self._explain and self._assessment and self._status == "ok") or self._risk.risk in (None, 1):
+            return ()
+        return self._explain(self._assessment)
+
+    @property
+    def patient(self) -> Patient:
+        last_step = self._time_ms // TREND_STEP_MS
+        trend = map(self._chart.trend.get, range(last_step - TREND_STEPS, last_step + 1))
+        is_warned = any(alert.kind == "early_warning" for alert in self._alerts)
+        return Patient(
+            self._chart.id,
+            self.need,
+            self._status,
+            self._risk,
+            self._review,
+            None if self._data_ms is None else to_datetime(self._data_ms),
+            self._alerts,
+            [driver.text for driver in self.drivers] if is_warned else [],
+            _values(self._assessment) if self._assessment else [],
+            [None if risk is None else round(risk, 4) for risk in trend],
+        )
+
+    @cached_property
+    def json(self) -> Raw:
+        return Raw(_encode(self.patient))
 
 
 class Ranking:
-    """Works out again only the rows that have changed or aged, and only when someone asks."""
+    """Ranks again only the patients who have changed or aged, and only when someone asks."""
 
-    def __init__(self, census: Census, stale_after_ms: int) -> None:
-        self._census, self._stale_after_ms = census, stale_after_ms
+    def __init__(self, census: Census, stale_after_ms: int, explain: Explain | None = None) -> None:
+        self._census, self._stale_after_ms, self._explain = census, stale_after_ms, explain
         self._rows: dict[str, Ranked] = {}
-        self._in_order: list[Ranked] | None = None
+        self._in_order: list[Ranked] = []
         self._good_until_ms = FOREVER_MS
 
     def row(self, chart: Chart, now_ms: int) -> Ranked:
         """For a chart that has a risk."""
-        assert chart.risk is not None
-        return _rank(chart, chart.risk, now_ms, self._stale_after_ms)
+        return Ranked(chart, now_ms, self._stale_after_ms, self._explain)
 
     def rows(self, now_ms: int) -> list[Ranked]:
         census = self._census
         if now_ms >= self._good_until_ms:
             census.unranked.update(name for name, row in self._rows.items() if now_ms >= row.good_until_ms)
-        if census.unranked or self._in_order is None:
+        if census.unranked:
             for name in census.unranked:
                 if (chart := census.charts.get(name)) and chart.risk:
                     self._rows[name] = self.row(chart, now_ms)
@@ -104,51 +170,7 @@ def count_needs(rows: list[Ranked]) -> dict[Need, int]:
     return dict.fromkeys(NEEDS, 0) | Counter(row.need for row in rows)
 
 
-def _rank(chart: Chart, risk: Risk, now_ms: int, stale_after_ms: int) -> Ranked:
-    time_ms, ages = to_ms(risk.time), risk.input_ages
-    age_s = min((age for age in (ages.vitals_s, ages.support_s, ages.gas_s) if age is not None), default=None)
-    data_ms = None if age_s is None else time_ms - age_s * SECOND_MS
-
-    # The workers say when a patient goes stale, but the board must not look calm if they have stopped.
-    status, good_until_ms = risk.status, FOREVER_MS
-    if status == "ok" and not risk.replay:
-        good_until_ms = (data_ms or time_ms) + stale_after_ms + 1
-        if now_ms >= good_until_ms:
-            status, good_until_ms = "stale", FOREVER_MS
-    review = risk.review if risk.review and now_ms < to_ms(risk.review.until) else None
-    if review:
-        good_until_ms = min(good_until_ms, to_ms(review.until))
-
-    ledger = Ledger(review=review)
-    alerts = [] if chart.is_gone else [_brief(alert, risk, ledger) for alert in chart.alerts.values()]
-    alerts.sort(key=_urgency)
-    need = _need(chart, status, alerts)
-    values = _values(chart)
-    steps = range(time_ms // TREND_STEP_MS - TREND_STEPS, time_ms // TREND_STEP_MS + 1)
-    trend = [None if (value := chart.trend.get(step)) is None else round(value, 4) for step in steps]
-    patient = Patient(
-        chart.id, need, status, risk, review, None if data_ms is None else to_datetime(data_ms), alerts, values, trend
-    )
-
-    ratio = values[0].value if risk.severity and values and values[0].variable in ("pf", "sf") else 1000
-    order = (
-        NEEDS.index(need),
-        risk.replay,
-        _urgency(alerts[0])[:2] if alerts else (),
-        -SEVERITY_RANK[risk.severity],
-        _KINDS.index(alerts[0].kind) if alerts else 0,
-        ratio,
-        -(risk.fused_risk or 0) if status == "ok" else 0,
-        status != "stale",
-        -time_ms if need == "left" else data_ms or 0,
-        chart.id,
-    )
-    words = f"{risk.patient}\n{risk.unit or ''} {risk.bed or ''}".casefold()
-    subject = Subject(risk.patient, risk.authority)
-    return Ranked(order, patient, Raw(_encode(patient)), subject, need, risk.unit or "", words, good_until_ms)
-
-
-def _brief(alert: Alert, risk: Risk, ledger: Ledger) -> OpenAlert:
+def _brief(alert: Alert, risk: Risk, review: Review | None) -> OpenAlert:
     return OpenAlert(
         alert.id,
         alert.episode,
@@ -157,9 +179,8 @@ def _brief(alert: Alert, risk: Risk, ledger: Ledger) -> OpenAlert:
         alert.severity,
         alert.time,
         alert.summary,
-        [driver.text for driver in alert.evidence.drivers],
         acknowledged=alert.episode in risk.acknowledged,
-        silenced=ledger.silences(alert.kind),
+        silenced=Ledger(review=review).silences(alert.kind),
     )
 
 
@@ -177,14 +198,12 @@ def _need(chart: Chart, status: Status, alerts: list[OpenAlert]) -> Need:
     return "quiet" if status == "ok" else "unknown"
 
 
-def _values(chart: Chart) -> list[Value]:
+def _values(assessment: Assessment) -> list[Value]:
     """The latest P/F or S/F, then what is on the monitor and the ventilator."""
-    assessment, values = chart.assessment, []
-    if assessment is None:
-        return []
+    values = []
     if verdict := assessment.verdict:
         unit = "mmHg" if verdict.ratio == "pf" else "%"
-        values.append(Value(verdict.ratio, round(verdict.value, 1), unit, to_datetime(verdict.time_ms)))
+        values.append(Value(verdict.ratio, round(verdict.value, 3), unit, to_datetime(verdict.time_ms)))
     for name in _AT_THE_BEDSIDE:
         if newest := latest.read(assessment.latest, name, assessment.clock_ms):
             values.append(Value(name, newest[1], BY_NAME[name].unit, to_datetime(newest[0])))

@@ -86,6 +86,7 @@ function showNeeds(counts) {
 }
 
 function showRows({ patients, now, threshold }) {
+  list.classList.toggle("long", patients.length > PAGE);
   const wanted = new Map();
   for (const patient of patients) {
     const { id, need } = patient;

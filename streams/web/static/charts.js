@@ -1,8 +1,7 @@
 // The patient's course: strips that share one time axis and one cursor.
 
-import { el, HOUR_MS, hour, KINDS, MARKS, moment, percent } from "./words.js";
+import { el, HOUR_MS, hour, KINDS, MARKS, moment, percent, whole } from "./words.js";
 
-const whole = (value) => `${Math.round(value)}`;
 const STRIPS = [
   { names: ["risk"], titles: ["Risk in 12 h"], height: 170, words: percent },
   { names: ["pf", "sf"], titles: ["● P/F", "┄ S/F"], height: 150, range: [50, 400], limits: [100, 200, 300] },
@@ -108,7 +107,7 @@ export class Charts {
         },
       ],
       series: [{}, ...strip.names.map(line)],
-      hooks: { drawClear: [(plot) => this.#backdrop(plot, isFirst)], draw: [readOut], setCursor: [readOut] },
+      hooks: { drawAxes: [(plot) => this.#backdrop(plot, strip)], draw: [readOut], setCursor: [readOut] },
     };
   }
 
@@ -118,7 +117,8 @@ export class Charts {
   }
 
   /** Onsets run through every strip. The risk's also has the threshold, the alerts, and where the criterion was met. */
-  #backdrop(plot, isRisk) {
+  #backdrop(plot, strip) {
+    const isRisk = strip === STRIPS[0];
     const { ctx, bbox } = plot;
     const { met, alerts, onsets, threshold, from, to } = this.#course;
     const dot = devicePixelRatio;
@@ -139,7 +139,7 @@ export class Charts {
     for (const onset of onsets.filter((time) => from <= time && time <= to)) {
       rule("high-text", [], x(onset), bbox.top, x(onset), bbox.top + bbox.height);
       const side = x(onset) > bbox.left + 50 * dot ? -36 : 5;
-      if (isRisk) ctx.fillText("onset", x(onset) + side * dot, bbox.top + 0.55 * bbox.height);
+      if (strip.limits) ctx.fillText("onset", x(onset) + side * dot, bbox.top);
     }
     if (isRisk) {
       const y = plot.valToPos(threshold, "y", true);

@@ -61,13 +61,15 @@ export async function follow(path, show) {
   for (;;) {
     const woken = new Promise((resolve) => (wake = resolve));
     const [started, tried] = [performance.now(), token()];
+    let answer;
     try {
       const asked = path();
-      const answer = await get(asked);
+      answer = await get(asked);
       if (asked === path()) show(answer);
       heard = answer.now;
       showSession(answer);
     } catch (error) {
+      if (answer) reportError(error); // a page that cannot draw an answer is not current either
       if (error.status !== 401) showFailure(error, heard);
       else if (tried === token()) askForToken();
     }
@@ -102,7 +104,6 @@ function showFailure(error, heard) {
   const cause = error instanceof Refusal && error.status < 502 ? `NOT CURRENT: ${error.message}.` : "CONNECTION LOST.";
   const since = heard ? ` What you see is from ${clock(heard)}, and new alerts are not shown.` : "";
   setState("stopped", [`${cause}${since}`]);
-  if (!(error instanceof Refusal || error instanceof DOMException || error instanceof TypeError)) console.error(error);
 }
 
 function askForToken() {

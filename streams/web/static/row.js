@@ -5,6 +5,7 @@ import { isUnsupported, reviewWords, riskOf, sentence, stateMark, STATUSES, valu
 
 const SVG = "http://www.w3.org/2000/svg";
 const [WIDTH, HEIGHT] = [96, 34];
+const LOWEST_RISK = 0.002;
 const OLD_VALUE_MS = 6 * HOUR_MS;
 const OLD_RATIO_MS = 24 * HOUR_MS;
 
@@ -21,7 +22,7 @@ export function drawRow(row, patient, now, threshold) {
   const values = recentValues(patient, nowMs);
   const dataAge = patient.data_time ? ageOf(patient.data_time, nowMs) : "none";
   fill(bed, [latest.unit, latest.bed], () => bedCell(patient));
-  fill(why, [alerts, status, review, since, latest.severity], () => whyCell(patient, since));
+  fill(why, [alerts, patient.drivers, status, review, since, latest.severity], () => whyCell(patient, since));
   fill(oxygen, values, () => oxygenCell(values));
   fill(risk, [riskOf(patient), trend], () => riskCell(patient, threshold));
   fill(criteria, latest.criteria, () => Object.keys(CRITERIA).map((name) => stateMark(name, latest.criteria[name])));
@@ -37,7 +38,7 @@ function bedCell({ id, latest: { unit, bed, patient, authority } }) {
   return [link, el("small", { title: `${patient} ${authority}` }, under)];
 }
 
-function whyCell({ alerts, status, review, latest }, since) {
+function whyCell({ alerts, drivers, status, review, latest }, since) {
   const [first] = alerts;
   const chips = el("div.chips", alerts.map((alert) => alertChip(alert)));
   let reason = null;
@@ -49,7 +50,7 @@ function whyCell({ alerts, status, review, latest }, since) {
     chips.append(el("small", `${since} ago`));
     if (hasEased(first, latest)) chips.append(el("small.review", `now ${latest.severity ?? "above the limit"}`));
     if (first.acknowledged) chips.append(el("small.review", "✓ acknowledged"));
-    reason = first.drivers.length ? sentence(first.drivers.slice(0, 2).join("; ")) : reasonOf(first);
+    reason = first.kind === "early_warning" && drivers.length ? sentence(drivers.slice(0, 2).join("; ")) : reasonOf(first);
   } else if (latest.severity && status === "ok") {
     reason = `Meets the oxygenation criterion (${latest.severity}).`;
   }
@@ -87,9 +88,9 @@ function arrow(trend, risk, threshold) {
   return el("span.arrow", { role: "img", ariaLabel: word }, sign);
 }
 
-/** Every row has the same scale, a square root so that small risks still show their course. */
+/** Every row has the same scale, a logarithmic one so that small risks still show their course. */
 function sparkline(trend, threshold) {
-  const y = (risk) => (HEIGHT - 3 - Math.sqrt(risk) * (HEIGHT - 6)).toFixed(1);
+  const y = (risk) => (HEIGHT - 3 - Math.max(0, 1 - Math.log(risk) / Math.log(LOWEST_RISK)) * (HEIGHT - 6)).toFixed(1);
   const x = (at) => (2 + (at * (WIDTH - 6)) / (trend.length - 1)).toFixed(1);
   const points = trend.flatMap((risk, at) => (risk === null ? [] : [`${x(at)} ${y(risk)}`]));
   const svg = document.createElementNS(SVG, "svg");

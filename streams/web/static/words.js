@@ -79,8 +79,10 @@ export const nowOf = (patient, now) => Date.parse(patient.latest.replay ? patien
 export const ageOf = (time, nowMs) => span(nowMs - Date.parse(time));
 export const percent = (risk) => (risk < 0.001 ? "< 0.1%" : `${(risk * 100).toFixed(risk < 0.0995 ? 1 : 0)}%`);
 export const place = ({ unit, bed }) => [unit, bed].filter(Boolean).join(" ");
+/** Halves round as they do in an alert's sentence. */
+export const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven" }).format;
 export const valueWords = ({ variable, value }) =>
-  `${LABELS[variable]} ${variable === "fio2" ? value.toFixed(2) : Math.round(value)}${variable === "spo2" ? "%" : ""}`;
+  `${LABELS[variable]} ${variable === "fio2" ? value.toFixed(2) : whole(value)}${variable === "spo2" ? "%" : ""}`;
 export const reviewWords = ({ kind, user, until }) =>
   `${REVIEWS[kind]}${user === "local" ? "" : ` by ${user}`}, until ${kind === "snooze" ? hour(until) : moment(until)}`;
 
