@@ -27,11 +27,11 @@ from ardswatch.streams.web.history import values_row
 from ardswatch.streams.web.store import Place, Progress, Rows, Store
 
 GAP_STEP_RECORDS = 4000
+PRUNE_EVERY_S = 600.0
 _FETCH_BYTES: Final = 128 << 10  # of one partition: what the event loop takes at a time
 _GATHER_S: Final = 0.1  # a fetch costs the same for one record as for hundreds
 _SAVE_EVERY_S: Final = 5
 _SAVE_AT_ROWS: Final = 40_000
-_PRUNE_EVERY_S: Final = 600
 _PRUNE_AT_ONCE: Final = 200
 _risk = msgspec.json.Decoder(Risk).decode
 _alert = msgspec.json.Decoder(Alert).decode
@@ -165,7 +165,7 @@ class Follower:
             names = list(self._census.charts)
             for start in range(0, len(names), _PRUNE_AT_ONCE):
                 await self._store.prune([], names[start : start + _PRUNE_AT_ONCE])
-            await asyncio.sleep(_PRUNE_EVERY_S)
+            await asyncio.sleep(PRUNE_EVERY_S)
 
     async def _narrow_gap(self, consumer: AIOKafkaConsumer, partition: TopicPartition) -> None:
         gaps = self._progress[partition].gaps

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from contextlib import AsyncExitStack
-from typing import Final, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
@@ -27,7 +27,7 @@ Trouble: TypeAlias = Literal["kafka_unreachable", "scoring_behind", "board_behin
 
 EVERY_S = 5.0
 PATIENCE_S = 60.0
-_TIMEOUT_S: Final = 4
+TIMEOUT_S = 4.0
 
 
 class Pulse:
@@ -45,7 +45,7 @@ class Pulse:
         self._answered_s = time.monotonic()
 
     def troubles(self) -> list[Trouble]:
-        if time.monotonic() - self._answered_s > 2 * EVERY_S + _TIMEOUT_S:
+        if time.monotonic() - self._answered_s > 2 * EVERY_S + TIMEOUT_S:
             return ["kafka_unreachable"]
         return [*self._behind, "loading"] if self._follower.is_loading else self._behind
 
@@ -54,7 +54,7 @@ class Pulse:
             groups = [await stack.enter_async_context(self._cluster.consumer(group=name)) for name, *_ in self._groups]
             while True:
                 try:
-                    async with asyncio.timeout(_TIMEOUT_S):
+                    async with asyncio.timeout(TIMEOUT_S):
                         await self._take(groups)
                 except (KafkaError, TimeoutError):
                     pass

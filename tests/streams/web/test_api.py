@@ -18,11 +18,11 @@ from ardswatch.streams.demo_stays import DEMO_STAYS
 from ardswatch.streams.kafka.cluster import KafkaUnavailableError
 from ardswatch.streams.kafka.topics import ALERTS, RISK
 from ardswatch.streams.tables import read_stays
-from ardswatch.streams.web import follower, pulse, tokens
+from ardswatch.streams.web import audit, follower, pulse, tokens
 from ardswatch.streams.web.schemas import schemas
 from support.kafka import delete_records, eventually, fresh_cluster
 from support.pipeline import observations
-from support.records import api_of, listed, make_alert, make_risk, publish
+from support.records import ago, api_of, listed, make_alert, make_risk, publish
 
 
 async def fetch(api, route, patient=None, **query):
@@ -139,6 +139,13 @@ async def test_the_board_says_when_nothing_is_being_scored(serve, monkeypatch):
             await listed(api, len)
             await eventually(troubles_are)
 
+        async def no_answer(*_):
+            raise TimeoutError
+
+        monkeypatch.setattr(pulse.Pulse, "_take", no_answer)
+        monkeypatch.setattr(pulse, "TIMEOUT_S", 0.1)
+        await eventually(lambda: troubles_are("kafka_unreachable"))
+
 
 async def test_actions_are_checked_audited_and_exported(serve, cluster, tmp_path, monkeypatch):
     file = tmp_path / "tokens"
@@ -187,6 +194,18 @@ async def test_actions_are_checked_audited_and_exported(serve, cluster, tmp_path
     ]
     for record in trail:
         Draft202012Validator(schemas()["audit"]).validate(record)
+
+
+async def test_old_history_is_deleted_and_unaudited_reads_are_refused(serve, cluster, monkeypatch):
+    monkeypatch.setattr(follower, "PRUNE_EVERY_S", 0.05)
+    await publish(cluster, *(make_risk("7", time=ago(hours=hours)) for hours in (200, 97, 95, 0)))
+    async with serve("board") as process, api_of(process) as api:
+        await listed(api, len)
+        assert len((await api.get("patients/7/risks")).json()) == 2
+        store = process.context.app.state.board.store
+        await eventually(lambda: store.select("SELECT * FROM risks", (), lambda rows: len(rows) == 2))
+        monkeypatch.setattr(audit, "MOST_UNWRITTEN", 0)
+        assert (await api.get("patients/7/measurements")).status_code == 503
 
 
 async def test_the_service_refuses_to_start_open_to_others(serve, monkeypatch):
