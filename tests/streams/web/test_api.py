@@ -48,7 +48,8 @@ def logging_stays_as_it_is(monkeypatch):
 
 async def test_a_real_stay_is_served_whole_after_a_start_from_nothing(serve, cluster, monkeypatch):
     monkeypatch.setattr(follower, "GAP_STEP_RECORDS", 40)
-    runs = (Engine().score([stay[:-1]]) for stay in read_stays(DEMO_STAYS) if 100 < len(stay) < 250)
+    engine = Engine()
+    runs = (engine.score([stay[:-1]]) for stay in read_stays(DEMO_STAYS) if 100 < len(stay) < 250)
     assessments, risks, alerts = next(
         (assessments, risks, alerts)
         for assessments, risks, alerts in runs
