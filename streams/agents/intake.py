@@ -26,12 +26,13 @@ class Intake:
         self._consumer = consumer
         self._held: dict[TopicPartition, list[ConsumerRecord]] = {partition: [] for partition in partitions}
         # The client has no call that gives a position without waiting.
-        assignment = consumer._subscription.subscription.assignment
-        self._states = {partition: assignment.state_value(partition) for partition in self._held}
+        self._assignment = consumer._subscription.subscription.assignment
+        self._states = {partition: self._assignment.state_value(partition) for partition in self._held}
         self._read_to_ms = dict.fromkeys(self._held, 0)
         self._heard_s = dict.fromkeys(self._held, time.monotonic())
         self._merged: list[ConsumerRecord] = []
         self._asked_ms = self._fetched_to_ms = 0
+        self._paused = False
 
     async def take(self, wait_ms: int) -> list[ConsumerRecord]:
         if not self._merged:
@@ -62,10 +63,16 @@ class Intake:
         if any(held and held[0].timestamp <= horizon_ms for held in self._held.values()):
             wait_ms = 0
         empty = [partition for partition, held in self._held.items() if not held]
+        if self._paused and self._assignment.active:
+            self._paused, self._asked_ms = False, int(time.time() * 1000)
+            self._consumer.resume(*self._held)
         fetched = await self._consumer.getmany(*empty, timeout_ms=wait_ms) if empty else {}
         now_ms, now_s = int(time.time() * 1000), time.monotonic()
-        # The client fetches ahead, so records in hand may be as old as the previous call.
+        # Unless it was paused, the client has fetched ahead, and records in hand may be as old as the previous call.
         self._fetched_to_ms, self._asked_ms = self._asked_ms if fetched else now_ms, now_ms
+        if fetched and self._assignment.active and not any(map(self._unfetched, self._held)):
+            self._paused = True  # with no backlog, fetching ahead would only make the next batch a cycle older
+            self._consumer.pause(*self._held)
         for partition, held in self._held.items():
             if records := fetched.get(partition):
                 held += records

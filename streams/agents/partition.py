@@ -84,6 +84,7 @@ class Partition:
         self._rows: dict[bytes, bytes] = {}  # until the logic takes them
         self._producer: Producer | None = None
         self._task: asyncio.Task[None] | None = None
+        self._saving: asyncio.Task[None] | None = None
         self._turn = asyncio.Lock()
         self._inbox: list[ConsumerRecord] = []
         self._inbox_bytes = 0
@@ -98,6 +99,7 @@ class Partition:
     async def claim(self) -> bool:
         """Shut out every earlier owner. True if no one else has written since this worker did."""
         async with self._turn:
+            await self._finish_checkpoint()
             if self._producer is not None:
                 await self._producer.close()
             fence = self._cluster.group(f"{self.stage.name}-{self.number}")
@@ -178,8 +180,10 @@ class Partition:
     async def save(self) -> None:
         """Checkpoint now, as the partition is about to be given up."""
         async with self._turn:
-            if self._task is not None and not self._task.done():
-                await self._checkpoint()
+            if self.logic is not None and self._task is not None and not self._task.done():
+                await self._finish_checkpoint()
+                self._checkpoint()
+                await self._finish_checkpoint()
                 self._expected, self._must_seek = self.progress.position, True
                 self._inbox, self._inbox_bytes, self.oldest_waiting_ms = [], 0, None
                 self._room.set()
@@ -187,8 +191,9 @@ class Partition:
     async def close(self) -> None:
         self._room.set()
         self.logic = None
-        if self._task is not None:
-            self._task.cancel()
+        for task in (self._task, self._saving):
+            if task is not None and not task.cancel() and not task.cancelled():
+                task.exception()  # already reported, or of no more interest
         if self._producer is not None:
             await self._producer.close()
 
@@ -207,13 +212,17 @@ class Partition:
                     elif self._gap_to is not None:
                         await self._close_gap()
                     quiet = not self._inbox and now_s - max(self._data_s, self._saved_s) >= CHECKPOINT_WHEN_QUIET_S
-                    if quiet or now_s - self._saved_s >= CHECKPOINT_EVERY_S:
-                        await self._checkpoint()
+                    due = quiet or now_s - self._saved_s >= CHECKPOINT_EVERY_S
+                    if due or (self._saving and self._saving.done()):
+                        await self._finish_checkpoint()
+                    if due:
+                        self._checkpoint()
                 if now_s - self._claimed_s > _CLAIM_EVERY_S and not await self.claim():
                     raise FencedError()
                 self.busy_since_s = None
                 await asyncio.sleep(0)
         except Exception as error:
+            self._room.set()
             self._hooks.fail(error)
 
     async def _step(self) -> None:
@@ -236,16 +245,28 @@ class Partition:
         if step.had_data:
             self._data_s = time.monotonic()
 
-    async def _checkpoint(self) -> None:
+    def _checkpoint(self) -> None:
+        """Take the changes now. Work goes on while they are written, as they follow from durable outputs alone."""
         assert self.logic is not None and self._producer is not None
-        position = self.progress.position
+        position, written = self.progress.position, None
         if position != self._saved:
             rows = [(key.encode(), value) for key, value in self.logic.changes()]
             rows.append((PROGRESS_KEY, packs.pack(self.progress)))
-            self.changelog_offset = await self._producer.send_all(self.stage.changelog, self.number, rows)
+            written = self._producer.send_all(self.stage.changelog, self.number, rows)
             self._saved, self._saved_s = position, time.monotonic()
-        if position != self._committed and await self._hooks.commit(position):
+        if position != self._committed:
+            self._saving = asyncio.create_task(self._commit_after(written, position))
+
+    async def _commit_after(self, written: Awaitable[int] | None, position: int) -> None:
+        if written is not None:
+            self.changelog_offset = await written
+        if await self._hooks.commit(position):
             self._committed = position
+
+    async def _finish_checkpoint(self) -> None:
+        if self._saving is not None:
+            await self._saving
+            self._saving = None
 
     async def _close_gap(self) -> None:
         """Records are missing. Read them again, unless Kafka has deleted them; then say so and go on."""

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import sys
+import time
 from subprocess import PIPE
 
 import pytest
@@ -12,8 +13,8 @@ from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.dead_letters import read
 from ardswatch.streams.kafka.producer import Producer
 from ardswatch.streams.kafka.topics import ASSESSMENTS, EVENTS, INBOUND, MESSAGES, PATIENT_STATE
-from support.kafka import delete_records
-from support.pipeline import by_patient, observations, published
+from support.kafka import delete_records, read_topic
+from support.pipeline import by_patient, in_time_order, observations, published, scored, send_events
 from support.service import metric
 
 PIPELINE = ("decoder", "agents")
@@ -86,6 +87,45 @@ async def test_records_that_kafka_deleted_unread_are_reported_and_the_rest_go_on
         for consumer in PIPELINE:
             assert await metric(process.context.addresses["http"], "ardswatch_records_lost_total", consumer=consumer)
     assert by_patient((await published(cluster))[0]).keys() == {"before", "after"}
+
+
+async def test_what_a_restarted_decoder_writes_again_is_skipped(serve, cluster):
+    async with serve(*PIPELINE) as process:
+        url, producer = process.context.addresses["http"], process.context.producer
+        for minutes in range(3):
+            await process.context.accept(observations("7", heart_rate=80, ago_s=60 * minutes), key=b"7")
+            await process.drained()
+        for record in await read_topic(cluster, EVENTS):
+            await producer.send(EVENTS, record.value, partition=record.partition)
+        await process.drained()
+        assert await metric(url, "ardswatch_events_total") == 3
+
+        # The same positions at a later time are a topic that was made anew.
+        record = next(each for each in await read_topic(cluster, EVENTS) if packs.unpack_events(each.value).runs)
+        (run,) = packs.unpack_events(record.value).runs
+        run.first_ms = run.last_ms = int(time.time() * 1000)
+        await producer.send(EVENTS, packs.pack_runs([run])[0], partition=record.partition)
+        await process.drained()
+        assert await metric(url, "ardswatch_events_total") == 4
+
+
+async def test_a_failing_model_costs_the_forecast_and_not_the_criteria(serve, cluster, real_stays, monkeypatch):
+    async with serve(*PIPELINE) as process:
+        bundle, unlucky = process.context.settings.engine.bundle, real_stays[0][0].patient
+        forecast = bundle.forecast
+
+        def failing(assessments):
+            assert all(each.patient != unlucky for each in assessments)
+            forecast(assessments)
+
+        monkeypatch.setattr(bundle, "forecast", failing)
+        await send_events(process.context.producer, in_time_order(real_stays[:4]))
+        await process.drained()
+        assert await metric(process.context.addresses["http"], "ardswatch_forecast_failures_total")
+    ours, theirs = by_patient((await published(cluster))[0]), by_patient(scored(real_stays[:4])[0])
+    assert [risk["criteria"] for risk in ours[unlucky]] == [risk["criteria"] for risk in theirs.pop(unlucky)]
+    assert all(risk["status"] != "ok" and risk["risk"] is None for risk in ours.pop(unlucky))
+    assert ours == theirs
 
 
 @pytest.mark.parametrize(
