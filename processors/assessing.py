@@ -41,7 +41,7 @@ def assess(state: PatientState, window: Window, method: Method, status: Status |
     stay, facts = state.stay, state.facts
     history = stay.history
     history.refresh(window, method.rules)
-    state.status = status = status or status_of(window, facts, stay.clock_ms, method.rules)
+    state.status = status = status or status_of(state, window, method.rules)
     # One entry of the log gives at most a few assessments, so these never reach the next entry's.
     state.assessed = max(state.assessed + 1, state.position * 8)
     clock_ms = stay.clock_ms if stay.clock_ms != NEVER_MS else state.known_ms
@@ -53,7 +53,7 @@ def assess(state: PatientState, window: Window, method: Method, status: Status |
         state.known_ms,
         clock_ms,
         state.heard_ms,
-        state.replay or state.heard_ms - clock_ms > BACKLOG_AFTER_MS,
+        state.replay or state.watched_ms - clock_ms > BACKLOG_AFTER_MS,
         status,
         stay.number,
         stay.location,
@@ -75,10 +75,12 @@ def assess(state: PatientState, window: Window, method: Method, status: Status |
     return assessment
 
 
-def status_of(window: Window, facts: Facts, clock_ms: int, rules: Rules) -> Status:
-    on_ecmo = window.values[_ECMO]
-    if facts.build[0] < ADULT_FROM_YEARS or (on_ecmo and on_ecmo[-1]):
+def status_of(state: PatientState, window: Window, rules: Rules) -> Status:
+    clock_ms, on_ecmo = state.stay.clock_ms, window.values[_ECMO]
+    if state.facts.build[0] < ADULT_FROM_YEARS or (on_ecmo and on_ecmo[-1]):
         return "out_of_scope"
+    if not state.replay and state.known_ms - state.watched_ms >= rules.stale_after_ms:
+        return "stale"
     seen = recent = 0
     for variable in _SIGNS:
         if times := window.times[variable]:

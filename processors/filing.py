@@ -16,6 +16,7 @@ URGENT: Final = 2  # a gas, a change of setting, a finding or a correction: asse
 LATE_RESULT: Final = 4
 FACT: Final = 8
 MOVED: Final = 16
+WATCHED: Final = 32  # a vital sign, setting or gas that is the patient's newest value
 
 _SIGNAL, _SETTING, _RESULT, _FACT, _MARK, _FINDING = Cadence
 _PAO2, _SPO2, _FILM = ID["pao2"], ID["spo2"], ID["film_bilateral"]
@@ -56,8 +57,10 @@ def file_readings(readings: list[Reading], window: Window, stay: Stay, facts: Fa
                 filed |= file_notice(finding, stay)
             continue
         filed |= NEW if status < CORRECTED else NEW | URGENT
-        if time_ms > clock_ms:
+        if time_ms >= clock_ms:
             clock_ms = time_ms
+            if cadence is not _RESULT or variable == _PAO2:
+                filed |= WATCHED
     stay.clock_ms = clock_ms
     return filed
 

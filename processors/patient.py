@@ -3,7 +3,7 @@
 from ardswatch.processors.assessing import Method, assess, status_of
 from ardswatch.processors.assessment import Assessment
 from ardswatch.processors.events import FINAL, RETRACTED, Event, Merge, Notice, Reading
-from ardswatch.processors.filing import FACT, LATE_RESULT, MOVED, NEW, URGENT, file_notice, file_readings
+from ardswatch.processors.filing import FACT, LATE_RESULT, MOVED, NEW, URGENT, WATCHED, file_notice, file_readings
 from ardswatch.processors.hypoxaemia import History
 from ardswatch.processors.records import Status
 from ardswatch.processors.stay import PatientState, Stay
@@ -44,6 +44,8 @@ class Patient:
             filed |= file_notice(notice, stay)
         if filed:
             self._hear(event)
+            if filed & WATCHED:
+                state.watched_ms = state.heard_ms
             if stay.clock_ms >= self.window.next_tidy_ms:
                 stay.history.refresh(self.window, self._method.rules)  # before rows leave the window
                 self.window.tidy(stay.clock_ms)
@@ -70,8 +72,9 @@ class Patient:
             return state.heard_ms + rules.keep_merged_ms
         if state.stay.discharged_ms is not None:
             return state.heard_ms + rules.keep_discharged_ms
-        watched = not state.replay and state.status in ("ok", "insufficient_data")
-        return state.heard_ms + (min(rules.stale_after_ms, rules.expire_after_ms) if watched else rules.expire_after_ms)
+        expires_ms = state.heard_ms + rules.expire_after_ms
+        can_go_stale = not state.replay and state.status in ("ok", "insufficient_data")
+        return min(state.watched_ms + rules.stale_after_ms, expires_ms) if can_go_stale else expires_ms
 
     def lapse(self, wall_ms: int) -> bool:
         """The deadline has passed in silence. True if the patient is to be forgotten."""
@@ -123,7 +126,7 @@ class Patient:
         if filed & (LATE_RESULT | MOVED) and not state.replay:
             return True
         if filed & FACT or (filed & NEW and state.status in _BLIND):
-            return status_of(self.window, state.facts, state.stay.clock_ms, self._method.rules) != state.status
+            return status_of(state, self.window, self._method.rules) != state.status
         return False
 
     def _begin_stay(self, event: Event, marks: list[Reading]) -> int:
@@ -150,7 +153,7 @@ class Patient:
             first_ms, *later = sorted({time_ms, stay.admitted_ms or time_ms, stay.admitted_again_ms or time_ms})
             stay.admitted_ms, stay.admitted_again_ms = first_ms, later[-1] if later else None
             stay.clock_ms = max(stay.clock_ms, time_ms)
-            filed = MOVED
+            filed = MOVED | WATCHED
         left_ms = state.stay.discharged_ms
         if left_ms is not None and any(
             time_ms > left_ms + _LEAVING_MS and CADENCES[variable] in (_SIGNAL, _SETTING) and status != RETRACTED

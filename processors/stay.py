@@ -70,6 +70,7 @@ class PatientState(Struct):
     assessed: int = -1  # the last assessment's position
     known_ms: int = NEVER_MS
     heard_ms: int = 0  # the wall clock when something new last arrived
+    watched_ms: int = 0  # and when the bedside last spoke, which a slow lab or a report does not count as
     replay: bool = False
     instant_ms: int | None = None  # the open instant, if an assessment is due when it closes
     scored_slot: int = NEVER_MS

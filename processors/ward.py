@@ -38,7 +38,7 @@ class Ward:
         patient = self.patients.get(key)
         if patient is None:
             state = PatientState(event.patient, event.authority, known_ms=event.known_ms, replay=event.replay)
-            state.heard_ms = event.received_ms
+            state.heard_ms = state.watched_ms = event.received_ms
             patient = self.patients[key] = Patient(state, self._method, self._assessments)
         state = patient.state
         if position <= state.position:

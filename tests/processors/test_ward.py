@@ -55,6 +55,14 @@ def test_a_silent_patient_goes_stale_with_alerts_still_open_and_then_expires():
     assert (run.ward.patients, run.fusion.cases) == ({}, {})
 
 
+def test_a_slow_lab_or_a_report_neither_hides_a_silent_bedside_nor_mutes_its_alert():
+    run = Run(at(0, **HYPOXAEMIA, live=True), at(1, lactate=3, known=2.5, live=True), tick(2.6), tick(3))
+    run.feed(at(2, wbc=9, known=5, live=True), tick(6), at(1, report_bilateral=1, known=9, live=True))
+    assert [(hours(risk.time), risk.status) for risk in run.risks[2:]] == [(3, "stale"), (5, "stale"), (9, "stale")]
+    assert (run.alerts[-1].kind, run.alerts[-1].replay) == ("ards", False)
+    assert run.feed(at(9.5, **VITALS, live=True)).risks[-1].status == "ok"
+
+
 def test_a_discharge_comes_last_ends_episodes_and_frees_state():
     run = Run(at(0, admitted=1, live=True), at(1, discharged=1, **HYPOXAEMIA, live=True), at(1.2, **VITALS, live=True))
     assert run.story == [(1, "oxygenation", "start"), (1, "oxygenation", "end")]
