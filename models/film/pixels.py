@@ -1,8 +1,11 @@
-"""Stored pixel values out of a DICOM data set, decoding no more detail than a film needs."""
+"""Stored pixel values out of a DICOM data set.
+
+Every image is decoded in full. JPEG 2000 could give a quarter of the size ten times sooner, but its own filter moves a
+borderline film's score by up to 0.04, and a film must score the same however it was packed.
+"""
 
 import contextlib
 import io
-import math
 from collections.abc import Callable
 from typing import Any, Final, TypeAlias
 
@@ -12,33 +15,24 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
-from pydicom.pixels.utils import get_j2k_parameters, pixel_array
+from pydicom.pixels.utils import pixel_array
 
-from ardswatch.models.film.preparation import FILM_PX, reduce_to_film
 from ardswatch.models.film.refusal import Refused
 
 Values: TypeAlias = NDArray[Any]
 
-_DECODED_PX: Final = 1.5 * FILM_PX  # the codecs' own reductions alias, so a proper filter takes the last step
 _END_OF_IMAGE: Final = b"\xff\xd9"
 
 
 def stored_values(dataset: Dataset) -> Values:
-    """Rows by columns, or by 3 for colour. A compressed image may come out smaller than it was."""
+    """Rows by columns, or by 3 for colour."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in TRANSFER_SYNTAXES:
         raise Refused("unreadable", "the pixels are not uncompressed, JPEG, JPEG-LS, JPEG 2000 or RLE")
     if syntax not in _DECODERS or (syntax == uid.RLELossless and dataset.SamplesPerPixel > 1):
         return pixel_array(dataset)
     values = _DECODERS[syntax](get_frame(dataset.PixelData, 0, number_of_frames=1), dataset)
-    return values if values.dtype.kind == "f" else _within_bits_stored(values, dataset)
-
-
-def drafted(image: Image.Image) -> Image.Image:
-    """Ask Pillow's JPEG decoder for a half, a quarter or an eighth of the size, where that is still enough."""
-    scale = _DECODED_PX / max(image.size)
-    image.draft("L", (math.ceil(image.width * scale), math.ceil(image.height * scale)))
-    return image
+    return _within_bits_stored(values, dataset)
 
 
 def _within_bits_stored(values: Values, dataset: Dataset) -> Values:
@@ -66,7 +60,7 @@ def _into_declared_size(decode: Callable[..., Values], frame: bytes, dataset: Da
 
 
 def _baseline_jpeg(frame: bytes, dataset: Dataset) -> Values:
-    return np.asarray(drafted(_opened(frame, dataset, "JPEG")).convert("L"))
+    return np.asarray(_opened(frame, dataset, "JPEG").convert("L"))
 
 
 def _deep_jpeg(frame: bytes, dataset: Dataset) -> Values:
@@ -84,32 +78,8 @@ def _run_length(frame: bytes, dataset: Dataset) -> Values:
 
 
 def _jpeg_2000(frame: bytes, dataset: Dataset) -> Values:
-    stream = get_j2k_parameters(frame)
-    # Values that were packed with the wrong sign wrap around, so they cannot be averaged until that is undone.
-    wrapped = bool(dataset.get("PixelRepresentation")) != stream["is_signed"]
-    halvings = 0 if wrapped else max(0, int(math.log2(max(dataset.Rows, dataset.Columns) / _DECODED_PX)))
-    try:
-        image = _halved(_opened(frame, dataset, "JPEG2000"), halvings)
-    except OSError:  # it may have fewer wavelet levels
-        image = _halved(_opened(frame, dataset, "JPEG2000"), halvings := 0)
-    values: Values = np.asarray(image.getchannel(1) if image.mode == "RGB" else image)
-    values = values >> (8 * values.itemsize - int(stream["precision"]))  # Pillow fills the whole depth
-    offset = 1 << (int(stream["precision"]) - 1) if stream["is_signed"] else 0  # and makes every value positive
-    if wrapped:
-        return values ^ offset
-    # A wavelet's sample lies on the first pixel of those that it stands for, not in their middle.
-    step = 2**halvings
-    start = 0.5 - 0.5 / step
-    reduced = reduce_to_film(values, (start, start, start + dataset.Columns / step, start + dataset.Rows / step))
-    return reduced - offset
-
-
-def _halved(image: Any, halvings: int) -> Image.Image:
-    # OpenJPEG rounds the reduced size up, and Pillow, which rounds it to the nearest, fails where they differ.
-    image._size = tuple(-(-side >> halvings) << halvings for side in image.size)
-    image.reduce = halvings
-    image.load()
-    return image  # type: ignore[no-any-return]
+    _opened(frame, dataset, "JPEG2000")
+    return np.asarray(imagecodecs.jpeg2k_decode(frame, numthreads=1))
 
 
 _DECODERS: Final[dict[uid.UID, Callable[[bytes, Dataset], Values]]] = {

@@ -76,17 +76,17 @@ def mask_on_film(mask: Floats, size: tuple[int, int]) -> NDArray[np.bool_]:
     return np.asarray(Image.fromarray(mask).resize(size, Image.Resampling.BICUBIC)) > 0.5
 
 
-def reduce_to_film(levels: NDArray[Any], extent: tuple[float, float, float, float] | None = None) -> Floats:
-    """Grey levels of any depth and size, at `FILM_PX` or less. `extent` is where the film's edges lie, in pixels."""
-    left, top, right, bottom = extent or (0, 0, levels.shape[1], levels.shape[0])
-    scale = FILM_PX / max(right - left, bottom - top)
+def reduce_to_film(levels: NDArray[Any]) -> Floats:
+    """Grey levels of any depth and size, at `FILM_PX` or less."""
+    height, width = levels.shape
+    scale = FILM_PX / max(height, width)
     if scale >= 1:
         return levels.astype(np.float32)
-    size = (round((right - left) * scale), round((bottom - top) * scale))
+    size = (round(width * scale), round(height * scale))
     rows = max(1, int(0.4 / scale))  # averaging whole rows first is several times cheaper than converting every pixel
-    means = levels[: len(levels) // rows * rows].reshape(-1, rows, levels.shape[1]).mean(1, np.float32)
-    padded = Image.fromarray(np.pad(means, (0, 1), "edge"))
-    box = (left, top / rows, right, min(bottom / rows, padded.height))
+    means = levels[: height // rows * rows].reshape(-1, rows, width).mean(1, np.float32)
+    padded = Image.fromarray(np.pad(means, ((0, 1), (0, 0)), "edge"))  # stands for the rows that were left over
+    box = (0, 0, width, height / rows)
     return np.asarray(padded.resize(size, Image.Resampling.LANCZOS, box, reducing_gap=2.5))
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ardswatch.models.film import dicom
-from ardswatch.models.film.pixels import drafted
 from ardswatch.models.film.preparation import Floats, reduce_to_film, to_eight_bits
 from ardswatch.models.film.refusal import MAX_FILE_BYTES, Refused, check_length, check_size, refusing_damage
 
@@ -46,5 +45,5 @@ def film_of(levels: Floats) -> Image.Image:
 def _picture_levels(data: bytes) -> Floats:
     image: Image.Image = Image.open(io.BytesIO(data), formats=["PNG", "JPEG"])
     check_size(*image.size)
-    ImageOps.exif_transpose(drafted(image), in_place=True)
+    ImageOps.exif_transpose(image, in_place=True)
     return reduce_to_film(np.asarray(image if image.mode in ("L", "I;16") else image.convert("L")))
