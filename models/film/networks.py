@@ -1,5 +1,6 @@
 """The two networks as their callers see them, and the runtime that calls them in this process."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, Protocol
@@ -7,6 +8,8 @@ from typing import Any, Final, Protocol
 from ardswatch import triton_repo
 from ardswatch.models.film.preparation import DENSENET_INPUT_PX, LUNGS_INPUT_PX, MASK_PX, POSES, Floats
 from ardswatch.processors.errors import InputError
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports to its maker from inside the hospital
 
 SHIPPED: Final = Path(triton_repo.__file__).parent
 FORMAT: Final = 1
