@@ -8,7 +8,7 @@ from ardswatch.streams.roles.imaging import RUNTIME_OPTIONS
 
 
 @click.command(params=list(RUNTIME_OPTIONS))
-@click.argument("files", nargs=-1, required=True, type=click.Path(readable=False))
+@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, readable=False))
 @click.option(
     "--heatmap",
     type=click.Path(file_okay=False, path_type=Path),

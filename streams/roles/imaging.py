@@ -6,7 +6,7 @@ from click import FloatRange, Option
 from click import Path as PathType
 
 from ardswatch.streams.kafka.topics import Topic
-from ardswatch.streams.roles import GATEWAY, Service
+from ardswatch.streams.roles import GATEWAY, WORKER, Service
 from ardswatch.streams.roles.core import FILE, PORT
 
 PREVIEWS = Topic("ardswatch.film-previews", retention_days=4, partitions=1)
@@ -37,4 +37,5 @@ TOPICS = [PREVIEWS]
 
 SERVICES = [
     Service("dicom", GATEWAY, "ardswatch.streams.imaging.gateway:run"),
+    Service("films", WORKER, "ardswatch.streams.imaging.agent:run", essential=False),
 ]

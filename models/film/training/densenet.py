@@ -145,7 +145,7 @@ def fit_densenet(examples: Sequence[Example], recipe: Recipe) -> FilmNet:
         rate=recipe.rate,
         title="opacities",
     )
-    if recipe.augment:
+    if recipe.augment and recipe.steady:
         steady(network, examples, recipe)
     return network
 

@@ -14,5 +14,6 @@ class Recipe(NamedTuple):
     equalise: bool = True
     crop: bool = True
     augment: bool = True
+    steady: bool = True
     boxes: bool = True
     seed: int = 0

@@ -92,7 +92,7 @@ def compare_steps(examples: Sequence[Example], recipe: Recipe) -> Iterator[dict[
     fitting, validation, _ = divided(_cropped([example for example in examples if not example.test], SHIPPED), one_in=5)
     _check_labels(fitting, validation, recipe)
     validation = _labelled(validation)
-    plain = recipe._replace(blocks=1, augment=False, pretraining_steps=0)
+    plain = recipe._replace(blocks=1, augment=False, steady=False, pretraining_steps=0)
     trials = {
         "plain": plain,
         "no equalisation": plain._replace(equalise=False),
