@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ardswatch.models.manifest import Forecast, Manifest, read_manifest, read_members
+from ardswatch.models.manifest import Forecast, Manifest, Route, read_manifest, read_members
 from ardswatch.models.trees import Array, Trees
 from ardswatch.processors.assessment import Assessment
 from ardswatch.processors.errors import InputError
@@ -21,6 +21,7 @@ SHIPPED = Path(__file__).parent / "shipped"
 
 _MOST_DRIVERS = 4
 _LEAST_CONTRIBUTION = 0.02
+_LEADING_SHARE = 0.2
 _NEVER = Policy(threshold=1, release=1)
 
 
@@ -40,12 +41,9 @@ class Bundle:
 
     def risks(self, rows: Array) -> tuple[Array | None, Array | None]:
         """`risk` and `risk_sf` for rows of features."""
-        outputs = outputs_of(self.members, rows)
-        risk, risk_sf = self.manifest.risk, self.manifest.risk_sf
-        return (
-            probability(log_odds(risk, outputs)) if risk else None,
-            probability(log_odds(risk_sf, outputs)) if risk_sf else None,
-        )
+        found = log_odds(self.members, self._names, rows, self.manifest.risk, self.manifest.risk_sf)
+        risk, risk_sf = (None if each is None else probability(each.max(axis=0)) for each in found)
+        return risk, risk_sf
 
     def forecast(self, assessments: Sequence[Assessment]) -> None:
         """Fill in `model` and, where there are features, the risks."""
@@ -60,10 +58,13 @@ class Bundle:
     def contributions(self, rows: Array, onset: str = "pf") -> Array:
         """What each of `topics` adds to the log odds of `risk` or, for `sf`, of `risk_sf`, by SHAP."""
         forecast = self.manifest.risk if onset == "pf" else self.manifest.risk_sf
-        weights = forecast.weights if forecast else {}
-        by_feature = sum(
-            (weight * self.members[name].shap(rows) for name, weight in weights.items()), np.zeros(rows.shape)
-        )
+        by_feature = np.zeros(rows.shape)
+        (by_route,) = log_odds(self.members, self._names, rows, forecast)
+        if forecast and by_route is not None:
+            highest = by_route.argmax(axis=0)
+            for number in set(highest.tolist()):
+                for name, weight in forecast[number].weights.items():
+                    by_feature[highest == number] += weight * self.members[name].shap(rows[highest == number])
         by_topic: Array = by_feature @ self._in_topic
         return by_topic
 
@@ -80,6 +81,10 @@ class Bundle:
                 break
             if text := self.features.describe(topic, values):
                 drivers.append(Driver(topic, text, round(contribution, 3)))
+        # The first goes into the alert's one sentence, so the patient's state leads unless it adds little.
+        state = (driver for driver in drivers if driver.feature not in self.features.background)
+        if (lead := next(state, None)) and lead.contribution >= _LEADING_SHARE * drivers[0].contribution:
+            drivers.insert(0, drivers.pop(drivers.index(lead)))
         return tuple(drivers)
 
     def _warm_up(self) -> None:
@@ -87,16 +92,29 @@ class Bundle:
         times, values, ends = flatten(Window())
         latest = newest(times, values, ends, 0, math.nan, math.nan, math.nan, math.nan)
         rows = self.features.kernel(times, values, ends, latest, 0, 0.0)[None]
-        self.risks(rows)
-        self.contributions(rows)
+        for trees in self.members.values():
+            trees.predict(rows)
+            trees.shap(rows)
 
 
-def log_odds(forecast: Forecast, outputs: Mapping[str, Array]) -> Array:
-    return np.asarray(sum((weight * outputs[name] for name, weight in forecast.weights.items()), forecast.intercept))
+def log_odds(
+    members: Mapping[str, Trees], names: Sequence[str], rows: Array, *forecasts: Forecast | None
+) -> list[Array | None]:
+    """For each forecast, each of its routes' log odds for each row: minus infinity where the route does not apply."""
+    outputs = {name: trees.predict(rows) for name, trees in members.items()}
 
+    def lacking(features: tuple[str, ...]) -> Array:
+        return np.asarray(np.isnan(rows[:, [names.index(name) for name in features]]).all(axis=1))
 
-def outputs_of(members: Mapping[str, Trees], rows: Array) -> dict[str, Array]:
-    return {name: trees.predict(rows) for name, trees in members.items()}
+    def along(route: Route) -> Array:
+        total = np.asarray(sum((weight * outputs[name] for name, weight in route.weights.items()), route.intercept))
+        if route.with_any:
+            total[lacking(route.with_any)] = -np.inf
+        if route.with_none:
+            total[~lacking(route.with_none)] = -np.inf
+        return total
+
+    return [np.array([along(route) for route in forecast]) if forecast else None for forecast in forecasts]
 
 
 def probability(log_odds: Array) -> Array:

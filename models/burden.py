@@ -11,8 +11,8 @@ from ardswatch.models.trees import Array
 from ardswatch.processors.policy import Policy, Watch
 from ardswatch.processors.times import FOREVER_MS, HOUR_MS
 
-RELEASE_RATIO = 0.7
-HOLD_MS = 2 * HOUR_MS
+RELEASE_RATIO = 0.4
+HOLD_MS = HOUR_MS
 OPERATING_POINTS = {"sensitive": 0.2, "balanced": 0.11, "specific": 0.05}
 DEFAULT_POINT = "balanced"
 TALLIES = ("hours", "warned_hours", "episodes", "true_episodes", "onsets", "warned_in_time")

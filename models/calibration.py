@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ardswatch.models.bundle import policy_for, probability
 from ardswatch.models.burden import DEFAULT_POINT, OPERATING_POINTS, burden_of, measure_budgets
 from ardswatch.models.hours import HORIZON_H, ONSETS, Onset, at_risk
-from ardswatch.models.manifest import Forecast, Manifest
+from ardswatch.models.manifest import Forecast, Manifest, rescaled
 from ardswatch.models.trees import Array
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.variables import VARIABLES
@@ -53,14 +53,14 @@ def calibrated(manifest: Manifest, hours: pl.DataFrame, inputs: Array, alert_bud
     summary: dict[str, Any] = {"cohorts": hours["cohort"].unique().sort().to_list(), "onsets": onsets}
     manifest.record["calibration"] = summary
     if manifest.risk_sf and onsets["sf"] >= FEWEST_ONSETS:
-        manifest.risk_sf, _ = _rescaled(manifest.risk_sf, hours, "sf")
+        manifest.risk_sf, _ = _fitted(manifest.risk_sf, hours, "sf")
     if manifest.risk:
         if onsets["pf"] < FEWEST_ONSETS:
             raise InputError(
                 f"{', '.join(summary['cohorts'])}: {onsets['pf']} stays meet the oxygenation criterion after hour 6, "
                 f"and calibration needs {FEWEST_ONSETS}"
             )
-        manifest.risk, hours = _rescaled(manifest.risk, hours, "pf")
+        manifest.risk, hours = _fitted(manifest.risk, hours, "pf")
         manifest.budgets = budgets = measure_budgets(hours)
         manifest.operating_points = {name: policy_for(budgets, share) for name, share in OPERATING_POINTS.items()}
         manifest.policy = policy_for(budgets, alert_budget or OPERATING_POINTS[DEFAULT_POINT])
@@ -69,13 +69,13 @@ def calibrated(manifest: Manifest, hours: pl.DataFrame, inputs: Array, alert_bud
     return manifest
 
 
-def _rescaled(forecast: Forecast, hours: pl.DataFrame, onset: Onset) -> tuple[Forecast, pl.DataFrame]:
+def _fitted(forecast: Forecast, hours: pl.DataFrame, onset: Onset) -> tuple[Forecast, pl.DataFrame]:
     log_odds = pl.col(f"log_odds_{onset}")
     known = hours.filter(at_risk(onset, first_hour=0), log_odds.is_not_null())
     soon = (known[f"lead_{onset}"] <= HORIZON_H).to_numpy()
     slope, intercept = fit_scale(known[f"log_odds_{onset}"].to_numpy(), soon)
     risk = 1 / (1 + (-slope * log_odds - intercept).exp())
-    return forecast.recalibrated(slope, intercept), hours.with_columns(risk=risk)
+    return rescaled(forecast, slope, intercept), hours.with_columns(risk=risk)
 
 
 def _quartiles(inputs: Array) -> dict[str, tuple[float, float, float]]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
@@ -19,15 +19,28 @@ MANIFEST = "manifest.json"
 _MemberName = Annotated[str, Meta(pattern="^[a-z0-9_]+$")]
 
 
-class Forecast(Struct, frozen=True):
+class Route(Struct, frozen=True, omit_defaults=True):
     """Log odds: the intercept plus each member's output times its weight."""
 
     intercept: float
     weights: Annotated[dict[str, float], Meta(min_length=1)]
+    with_any: tuple[str, ...] = ()  # if given, the route applies only where one of these features is known
+    with_none: tuple[str, ...] = ()  # or only where none of these is
 
-    def recalibrated(self, slope: float, intercept: float) -> "Forecast":
-        weights = {member: slope * weight for member, weight in self.weights.items()}
-        return Forecast(intercept + slope * self.intercept, weights)
+
+Forecast: TypeAlias = tuple[Route, ...]
+"""The highest of the routes that apply gives the risk."""
+
+
+def rescaled(forecast: Forecast, slope: float, intercept: float) -> Forecast:
+    return tuple(
+        replace(
+            route,
+            intercept=intercept + slope * route.intercept,
+            weights={member: slope * weight for member, weight in route.weights.items()},
+        )
+        for route in forecast
+    )
 
 
 class Manifest(Struct, kw_only=True):
@@ -83,9 +96,10 @@ def read_manifest(folder: Path) -> Manifest:
         manifest = msgspec.json.decode(content, type=Manifest)
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is damaged: {error}") from None
-    for forecast in filter(None, (manifest.risk, manifest.risk_sf)):
-        if unknown := forecast.weights.keys() - manifest.members.keys():
-            raise InputError(f"{path} is damaged: it lists no member {min(unknown)!r}")
+    for route in (*(manifest.risk or ()), *(manifest.risk_sf or ())):
+        features = {*route.with_any, *route.with_none}
+        if unknown := (route.weights.keys() - manifest.members.keys()) | (features - set(manifest.features)):
+            raise InputError(f"{path} is damaged: a risk rests on {min(unknown)!r}, which it does not list")
     return manifest
 
 

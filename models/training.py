@@ -9,7 +9,7 @@ import polars as pl
 from msgspec.structs import replace
 from tqdm import tqdm
 
-from ardswatch.models.bundle import Bundle, log_odds, outputs_of
+from ardswatch.models.bundle import Bundle, log_odds
 from ardswatch.models.calibration import FEWEST_ONSETS, calibrated, count_onsets
 from ardswatch.models.examples import Examples
 from ardswatch.models.hours import ONSETS
@@ -55,7 +55,9 @@ def train(
         unseen = []
         for number in range(FOLDS):
             fit = recipe.fit(hours.filter(scored, fold != number))
-            unseen.append(_with_log_odds(hours.filter(pl.col("cohort").is_in(chosen), fold == number), fit))
+            unseen.append(
+                _with_log_odds(hours.filter(pl.col("cohort").is_in(chosen), fold == number), recipe.feature_set, fit)
+            )
             progress.update()
         fit = recipe.fit(hours.filter(scored))
         progress.update()
@@ -75,7 +77,9 @@ def train(
 def recalibrate(bundle: Bundle, examples: Examples, out: Path, alert_budget: float | None) -> Manifest:
     """Keep a bundle's trees, and fit its scale and thresholds to stays that it was not trained on."""
     manifest = replace(bundle.manifest, record=bundle.manifest.record | {"recalibrated_from": bundle.version})
-    hours = _with_log_odds(examples.hours, Fit(bundle.members, manifest.risk, manifest.risk_sf, {}))
+    hours = _with_log_odds(
+        examples.hours, manifest.feature_set, Fit(bundle.members, manifest.risk, manifest.risk_sf, {})
+    )
     inputs = np.concatenate(list(examples.inputs.values()))
     return write_bundle(out, calibrated(manifest, hours, inputs, alert_budget), bundle.members)
 
@@ -87,12 +91,12 @@ def _calibration_cohorts(examples: Examples, cohorts: dict[str, dict[str, int]],
     return [name for name, cohort in cohorts.items() if cohort[f"onsets_{onset}"]]
 
 
-def _with_log_odds(hours: pl.DataFrame, fit: Fit) -> pl.DataFrame:
-    outputs = outputs_of(fit.members, hours["features"].to_numpy())
+def _with_log_odds(hours: pl.DataFrame, feature_set: str, fit: Fit) -> pl.DataFrame:
+    names, rows = FEATURE_SETS[feature_set].names, hours["features"].to_numpy()
     columns = {
-        f"log_odds_{onset}": pl.when("scored").then(pl.Series(log_odds(forecast, outputs)))
-        if forecast
-        else pl.lit(None, pl.Float64)
-        for onset, forecast in (("pf", fit.risk), ("sf", fit.risk_sf))
+        f"log_odds_{onset}": pl.lit(None, pl.Float64)
+        if by_route is None
+        else pl.when("scored").then(pl.Series(by_route.max(axis=0)))
+        for onset, by_route in zip(ONSETS, log_odds(fit.members, names, rows, fit.risk, fit.risk_sf), strict=True)
     }
     return hours.drop("features").with_columns(**columns)

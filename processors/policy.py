@@ -19,6 +19,10 @@ class Policy(Struct, frozen=True):
     release: float
     hold_ms: int = 2 * HOUR_MS
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.release <= self.threshold <= 1:
+            raise ValueError("a policy needs 0 <= release <= threshold <= 1")
+
 
 # A pair that is not listed changes nothing. Above all, losing sight of a patient does not end a warning.
 TRANSITIONS: dict[tuple[WarningState, Signal], tuple[WarningState, Phase | None]] = {

@@ -9,7 +9,7 @@ import polars as pl
 import xgboost
 
 from ardswatch.models.hours import HORIZON_H, ONSETS
-from ardswatch.models.manifest import Forecast
+from ardswatch.models.manifest import Route
 from ardswatch.models.recipes import Fit, Recipe
 from ardswatch.models.recipes.exporting import from_xgboost, medians_of
 from ardswatch.models.trees import Array, Trees
@@ -27,7 +27,7 @@ def _fit(examples: pl.DataFrame) -> Fit:
         windows = examples.filter(is_case.any().over("cohort"), is_case | is_control)
         if len(windows):
             members[onset] = _boost(windows["features"].to_numpy(), windows.select(is_case).to_series().to_numpy())
-    risk, risk_sf = (Forecast(0.0, {onset: 1 / _BATCHES}) if onset in members else None for onset in ONSETS)
+    risk, risk_sf = ((Route(0.0, {onset: 1 / _BATCHES}),) if onset in members else None for onset in ONSETS)
     return Fit(members, risk, risk_sf, {"xgboost": xgboost.__version__, "parameters": _PARAMETERS})
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from sklearn.ensemble import RandomForestClassifier
 
-from ardswatch.models.manifest import Forecast
+from ardswatch.models.manifest import Route
 from ardswatch.models.recipes import Fit, Recipe
 from ardswatch.models.recipes.exporting import from_forest, medians_of
 from ardswatch.models.recipes.sirus import Condition, Rule, as_trees, extract_rules
@@ -74,7 +74,7 @@ def _fit_published(examples: pl.DataFrame) -> Fit:
 
 def _fitted(member: Trees, **record: Any) -> Fit:
     """The trees give the paper's likelihood. Near one half, a probability's log odds rise four times as fast."""
-    return Fit({"pf": member}, Forecast(-2.0, {"pf": 4.0}), None, record)
+    return Fit({"pf": member}, (Route(-2.0, {"pf": 4.0}),), None, record)
 
 
 def _observations(examples: pl.DataFrame) -> tuple[Array, Array]:

@@ -60,7 +60,8 @@ def _kernel(times: Ints, values: Floats, ends: Ints, latest: Features, clock_ms:
     out, medians = np.full(_WIDTH, np.nan, np.float32), np.empty(BINS)
     at = 0
     for variable in _IDS:
-        if count := _bins(times, values, ends[variable - 1] if variable else 0, ends[variable], clock_ms, medians):
+        count = _bins(times, values, ends[variable - 1] if variable else 0, ends[variable], clock_ms, medians)
+        if count:
             bins = medians[:count]
             low, high = bins.min(), bins.max()
             out[at], out[at + 1], out[at + 2], out[at + 3], out[at + 4] = low, high, low, 0, 0
@@ -72,8 +73,10 @@ def _kernel(times: Ints, values: Floats, ends: Ints, latest: Features, clock_ms:
     out[at] = given[_FIO2] > 0.215 or given[_FLOW] > 0
     out[at + 1] = given[_VENTILATED] > 0 or given[_PEEP] > 0
     out[at + 2] = latest[MALE, 0]
-    if not np.isnan(age := latest[AGE, 0]):
-        out[at + 3], out[at + 4], out[at + 5], out[at + 6] = age < 41, 41 <= age < 61, 61 <= age < 81, age >= 81
+    age = latest[AGE, 0]
+    if not np.isnan(age):
+        out[at + 3 :] = 0
+        out[at + 3 + int(age >= 41) + int(age >= 61) + int(age >= 81)] = 1
     return out
 
 

@@ -27,8 +27,8 @@ def _kernel(times: Ints, values: Floats, ends: Ints, latest: Features, clock_ms:
     for at, variable in enumerate(_IDS):
         start, row = ends[variable - 1] if variable else 0, ends[variable]
         low, high, total, count = np.inf, -np.inf, 0.0, 0
-        while row > start and (hour := (clock_ms - times[row - 1]) // HOUR_MS) < SPAN_H:
-            stop = row
+        while row > start and clock_ms - times[row - 1] < SPAN_H * HOUR_MS:
+            stop, hour = row, (clock_ms - times[row - 1]) // HOUR_MS
             while row > start and (clock_ms - times[row - 1]) // HOUR_MS == hour:
                 row -= 1
             median = values[row] if stop - row == 1 else np.median(values[row:stop])

@@ -3,6 +3,8 @@
 import importlib.util
 from itertools import pairwise
 
+import pytest
+
 from ardswatch.processors.events import FINAL, Event
 from ardswatch.processors.times import HOUR_MS
 from ardswatch.processors.variables import CADENCES, ID, Cadence
@@ -82,3 +84,30 @@ def load_referee(shared):
     spec = importlib.util.spec_from_file_location("referee", shared / "tools/referee.py")
     spec.loader.exec_module(referee := importlib.util.module_from_spec(spec))
     return referee
+
+
+def worsening(hour):
+    """A ventilated patient who gets worse from hour 12, with a gas and labs every 6 h. The golden files rest on it."""
+    values = {
+        "spo2": ramp(hour, 12, 24, 98, 90),
+        "resp_rate": ramp(hour, 12, 24, 16, 28),
+        "heart_rate": 80 + hour + 7 * (hour % 3),
+        "temperature": 36.8 + hour / 20,
+    }
+    if hour < 4:
+        return values | {"o2_flow": 3}
+    values |= {"fio2": ramp(hour, 12, 24, 0.3, 0.5), "peep": 6, "ventilated": 1}
+    return values | ({"pao2": 190 - hour, "paco2": 38 + hour, "lactate": 1 + hour / 10} if hour % 6 == 0 else {})
+
+
+def run_command(*arguments):
+    from click.testing import CliRunner
+
+    from ardswatch.cli.main import build
+
+    return CliRunner().invoke(build(), list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def demo_sets(shared):
+    return [shared / f"data/icu/{name}_demo.parquet" for name in ("mimic3", "mimic4")]
