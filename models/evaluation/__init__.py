@@ -1,0 +1,1 @@
+"""Judge a forecast hour by hour on stored stays."""
