@@ -1,0 +1,1 @@
+"""The learner as a service, and its state in Kafka."""
