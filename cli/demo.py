@@ -38,6 +38,7 @@ def command(exit_when_done: bool, speed: float | None, films: Path | None, brows
     from tempfile import TemporaryDirectory
 
     from ardswatch.streams.demo.run import run_demo
+    from ardswatch.streams.demo.staged import FEEDS
     from ardswatch.streams.service import logs, loop
     from ardswatch.streams.service.settings import make_settings
 
@@ -50,6 +51,6 @@ def command(exit_when_done: bool, speed: float | None, films: Path | None, brows
         speed = 0 if exit_when_done else 7200
     logs.configure("error")
     with TemporaryDirectory(prefix="ardswatch-demo-") as folder:
-        settings = make_settings(any_ports=True, data_dir=Path(folder), **options)
+        settings = make_settings(any_ports=True, data_dir=Path(folder), feeds=FEEDS, **options)
         browse = browser and not exit_when_done and sys.stdout.isatty()
         loop.run_until_signal(run_demo(settings, paths, speed, exit_when_done, browse))

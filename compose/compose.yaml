@@ -34,7 +34,7 @@ x-ardswatch: &ardswatch
 
 x-triton: &triton
   <<: *kept
-  image: nvcr.io/nvidia/tritonserver:25.06-py3
+  image: nvcr.io/nvidia/tritonserver:24.10-py3
   command: [tritonserver, --model-repository=/models]
   user: "1000:1000"
   shm_size: 256m

@@ -120,7 +120,8 @@ async def _stage(process: Process, subscriber: _Subscriber, films: Sequence[Path
             continue
         stay = staged.staged_stay(patient, film_ms)
         subscriber.admitted_ms[patient] = stay[0].known_ms
-        _say(f"{patient} is invented, and is given the film {film.name} of someone else by DICOM C-STORE.")
+        report = "" if films else ", then an invented report, which replaces the film model's finding"
+        _say(f"{patient} is invented. It gets someone else's film ({film.name}) by DICOM{report}.")
         await _send(process, [stay], speed=0)
         await process.drained()
         dicom = await asyncio.to_thread(

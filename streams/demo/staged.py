@@ -6,9 +6,10 @@ from ardswatch.processors.events import BEST_SOURCE, FINAL, Event, Location
 from ardswatch.processors.times import HOUR_MS
 from ardswatch.processors.variables import ID
 from ardswatch.streams.formats.hl7.timestamps import format_timestamp
-from ardswatch.streams.formats.profiles import REPLAY_APPLICATION
 
 AUTHORITY: Final = "STAGED"
+_RADIOLOGY = "STAGED-RIS"
+FEEDS: Final = {"staged-reports": {"application": _RADIOLOGY, "mode": "replay"}}
 _VARIABLES = ("heart_rate", "resp_rate", "spo2", "sbp", "map", "temperature", "fio2", "peep", "ventilated", "pao2")
 # A pneumonia that worsens until it needs a ventilator, by hours before the film.
 _COURSE: dict[int, tuple[float | None, ...]] = {
@@ -48,7 +49,7 @@ def staged_report(patient: str, accession: str, film_ms: int) -> bytes:
     """As a radiology system would send it."""
     taken = format_timestamp(film_ms)
     segments = (
-        f"MSH|^~\\&|{REPLAY_APPLICATION}||||{taken}||ORU^R01^ORU_R01|{accession}|P|2.6",
+        f"MSH|^~\\&|{_RADIOLOGY}||||{taken}||ORU^R01^ORU_R01|{accession}|P|2.6",
         f"PID|1||{patient}^^^{AUTHORITY}^MR",
         f"OBR|1||{accession}|36554-4^XR Chest Single view^LN|||{taken}|||||||||||{accession}||||||RAD|F",
         *(f"OBX|{number}|TX|18782-3^Findings^LN||{line}||||||F" for number, line in enumerate(_REPORT, 1)),
