@@ -141,7 +141,7 @@ async def test_the_roles_run_with_composes_settings_and_feed_every_panel_and_rul
         await asyncio.to_thread(send_film, film, addresses["gateway"]["dicom"])
 
         async with httpx.AsyncClient(trust_env=False, timeout=30) as client:
-            patients = f"http://{targets['web']}/api/patients"
+            patients = f"http://{targets['web']}/api/v1/patients"
             assert (await client.get(patients)).status_code == 401
             assert (await client.get(patients, headers={"Authorization": f"Bearer {TOKEN}"})).status_code == 200
 
@@ -176,4 +176,4 @@ def monitored_expressions():
     queries = [
         target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel.get("targets", [])
     ]
-    return queries + sorted(set(re.findall(r"\bardswatch_\w+", (COMPOSE / "prometheus/rules.yml").read_text())))
+    return queries + sorted(set(re.findall(r"(?<![:\w])ardswatch_\w+", (COMPOSE / "prometheus/rules.yml").read_text())))
