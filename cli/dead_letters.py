@@ -21,6 +21,8 @@ def command() -> None:
 
     Without --kafka, these reach the embedded broker of the `serve` that is running on --data-dir.
     """
+    context = click.get_current_context()  # so that --config may come before the subcommand too
+    context.default_map = dict.fromkeys(command.commands, context.default_map)
 
 
 def _subcommand(name: str) -> Callable[[Callable[..., Awaitable[None]]], click.Command]:

@@ -103,6 +103,8 @@ class Agents(faust.App):
         try:
             await self._report_health(starting)
         except asyncio.CancelledError:
+            self.consumer.stop_flow()  # or more would be published after the last checkpoint
+            self.flow_control.suspend()
             await self._save_all()
             raise
         finally:
@@ -128,7 +130,7 @@ class Agents(faust.App):
                 continue
             recovering_since_s = now_s
             if not all(partition.logic for partition in self.partitions.values()):
-                raise RuntimeError("Faust ended a recovery before the end of a changelog")
+                raise TimeoutError("Faust gave up waiting for the end of a changelog")
             if any(now_s - (each.busy_since_s or now_s) > STUCK_AFTER_S for each in self.partitions.values()):
                 self._health.not_ready("stuck")
             elif any(

@@ -1,6 +1,6 @@
 """Thirty days of real stays through a ward whose beds are never empty, with every time limit scaled to match.
 
-uv run python tests/faults/soak.py [--days 30] [--beds 50] [--day-seconds 20]
+uv run python tests/faults/soak.py [--days 30] [--beds 300] [--day-seconds 25]
 
 It prints the worker's memory and the broker's disk for each day, and fails unless both have stopped growing.
 """
@@ -151,8 +151,8 @@ async def main(folder, arguments):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=30)
-    parser.add_argument("--beds", type=int, default=50)
-    parser.add_argument("--day-seconds", type=float, default=20)
+    parser.add_argument("--beds", type=int, default=300)
+    parser.add_argument("--day-seconds", type=float, default=25)
     logging.disable(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(main(Path(scratch), parser.parse_args()))
