@@ -65,7 +65,8 @@ def oxygen_given(series: dict[str, pd.DataFrame]) -> pd.DataFrame:
 def oxygenation(grid: pd.DataFrame, series: dict[str, pd.DataFrame]) -> dict[str, pd.Series]:
     given = oxygen_given(series)
     now = latest(grid, given)
-    anchors = grid.assign(time=grid.time.clip(upper=now.charted + 4 * HOUR))[now.value.notna()].sort_values("time")
+    held_until = now.charted + 4 * HOUR
+    anchors = grid.assign(time=grid.time.mask(grid.time > held_until, held_until))[now.value.notna()].sort_values("time")
     levels = pd.DataFrame({0: now.value} | {lag_h: latest(anchors, given, lag_h).value for lag_h in (2, 4, 6)}).ffill(
         axis=1
     )
@@ -152,7 +153,7 @@ def features(events: pd.DataFrame) -> pd.DataFrame:
 def score(events_path: Path, models: Path, risks_path: Path) -> None:
     events = pd.read_parquet(events_path)
     numbers, patients = events.patient.factorize()
-    table = features(events.assign(patient=numbers))
+    table = features(events.assign(patient=numbers, time=events.time.dt.as_unit("us")))
     manifest = json.loads((models / "manifest.json").read_text())
     rows = table.reindex(columns=manifest["features"]).to_numpy(np.float32)
     boosters = {name: xgboost.Booster(model_file=models / f"{name}.json") for name in manifest["members"]}
