@@ -66,7 +66,9 @@ def oxygenation(grid: pd.DataFrame, series: dict[str, pd.DataFrame]) -> dict[str
     given = oxygen_given(series)
     now = latest(grid, given)
     held_until = now.charted + 4 * HOUR
-    anchors = grid.assign(time=grid.time.mask(grid.time > held_until, held_until))[now.value.notna()].sort_values("time")
+    anchors = grid.assign(time=grid.time.mask(grid.time > held_until, held_until))[now.value.notna()].sort_values(
+        "time"
+    )
     levels = pd.DataFrame({0: now.value} | {lag_h: latest(anchors, given, lag_h).value for lag_h in (2, 4, 6)}).ffill(
         axis=1
     )

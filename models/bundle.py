@@ -21,7 +21,7 @@ SHIPPED = Path(__file__).parent / "shipped"
 
 _MOST_DRIVERS = 4
 _LEAST_CONTRIBUTION = 0.02
-_LEADING_SHARE = 0.2
+_LEAST_TO_LEAD = 0.1
 _NEVER = Policy(threshold=1, release=1)
 
 
@@ -73,19 +73,21 @@ class Bundle:
         if assessment.model != self.version or not assessment.features:
             return ()
         row = np.frombuffer(assessment.features, np.float32)
-        values, drivers = dict(zip(self._names, row.tolist(), strict=True)), list[Driver]()
-        for contribution, topic in sorted(
-            zip(self.contributions(row[None])[0].tolist(), self.topics, strict=True), reverse=True
-        ):
-            if len(drivers) == _MOST_DRIVERS or contribution <= (_LEAST_CONTRIBUTION if drivers else 0):
-                break
-            if text := self.features.describe(topic, values):
-                drivers.append(Driver(topic, text, round(contribution, 3)))
-        # The first goes into the alert's one sentence, so the patient's state leads unless it adds little.
-        state = (driver for driver in drivers if driver.feature not in self.features.background)
-        if (lead := next(state, None)) and lead.contribution >= _LEADING_SHARE * drivers[0].contribution:
-            drivers.insert(0, drivers.pop(drivers.index(lead)))
-        return tuple(drivers)
+        values = dict(zip(self._names, row.tolist(), strict=True))
+        ranked = sorted(zip(self.contributions(row[None])[0].tolist(), self.topics, strict=True), reverse=True)
+        drivers = [
+            Driver(topic, text, round(contribution, 3))
+            for contribution, topic in ranked
+            if contribution >= _LEAST_CONTRIBUTION and (text := self.features.describe(topic, values))
+        ]
+        if drivers:  # the first goes into the alert's one sentence
+            drivers.insert(0, drivers.pop(drivers.index(min(drivers, key=self._unfitness_to_lead))))
+        return tuple(drivers[:_MOST_DRIVERS])
+
+    def _unfitness_to_lead(self, driver: Driver) -> tuple[bool, int]:
+        background = self.features.background
+        rank = background.index(driver.feature) + 1 if driver.feature in background else 0
+        return driver.contribution < _LEAST_TO_LEAD, rank
 
     def _warm_up(self) -> None:
         """Compile the kernels now, so that the first patient and the first alert do not wait for it."""

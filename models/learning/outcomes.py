@@ -11,11 +11,12 @@ from ardswatch.processors.conditions import GONE
 from ardswatch.processors.criteria import fuse, open_episode
 from ardswatch.processors.events import patient_key
 from ardswatch.processors.policy import Policy, Watch
-from ardswatch.processors.times import HOUR_MS, NEVER_MS
+from ardswatch.processors.times import DAY_MS, HOUR_MS, NEVER_MS
 
 BINS_PER_LOG_ODDS = 10
 _HORIZON_MS = HORIZON_H * HOUR_MS
 _SETTLED_MS = _HORIZON_MS + HOUR_MS  # the deciding gas may still be in the laboratory
+_LONG_GONE_MS = 7 * DAY_MS
 _MOST_MODELS = 4
 _LEAST_RISK = 1e-6
 
@@ -59,6 +60,7 @@ class _Followed(Struct, array_like=True):
     warning_since_ms: int = 0
     warnings: list[tuple[int, int]] = field(default_factory=list)  # (start, end), not yet labelled
     onset_counted: bool = False
+    wall_ms: int = 0
 
 
 class Outcomes(Struct):
@@ -75,7 +77,7 @@ class Outcomes(Struct):
             return False
         if patient is None or patient.stay != assessment.stay or patient.model != assessment.model:
             patient = self.patients[key] = _Followed(assessment.position, assessment.stay, assessment.model)
-        patient.position = assessment.position
+        patient.position, patient.wall_ms = assessment.position, assessment.wall_ms
         clock_ms, risk = assessment.clock_ms, assessment.risk
 
         # As in training, an hour counts until the stay's first onset.
@@ -95,6 +97,11 @@ class Outcomes(Struct):
         if assessment.forgotten:
             del self.patients[key]
         return is_new_hour
+
+    def forget_the_long_gone(self) -> None:
+        """For patients whose last assessment was missed, because the learner was off for longer than Kafka keeps it."""
+        oldest_ms = max((patient.wall_ms for patient in self.patients.values()), default=0) - _LONG_GONE_MS
+        self.patients = {key: patient for key, patient in self.patients.items() if patient.wall_ms >= oldest_ms}
 
     def _label(self, patient: _Followed, onsets_ms: list[int], until_ms: float) -> None:
         tally = self.tallies.setdefault(patient.model, Tally())

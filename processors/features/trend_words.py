@@ -45,8 +45,13 @@ def _support(values: Values) -> str | None:
         return None if began_h >= _FIRST_DAYS_H else f"ventilator support began {duration(began_h)} ago and has stopped"
     if age_h > _RECENT_H:
         return f"ventilator support was last charted {duration(age_h)} ago"
-    since = "two days or more" if began_h >= _FIRST_DAYS_H else duration(began_h)
-    return f"on ventilator support that began {since} ago" + ("" if isnan(peep) else f", with PEEP {peep:.0f} cmH2O")
+    # Longer ago there may have been an extubation since, so the start is left unsaid.
+    words = (
+        f"ventilator support began {duration(began_h)} ago"
+        if began_h <= _RECENT_H
+        else "the patient is on ventilator support"
+    )
+    return words if isnan(peep) else f"{words}, with PEEP {peep:.0f} cmH2O"
 
 
 def _pf(values: Values) -> str | None:
@@ -61,6 +66,10 @@ def _pf(values: Values) -> str | None:
 
 def _gases(values: Values) -> str | None:
     count, age_h = values["gases_12h"], values["gas_age_h"]
+    if count and isnan(values["heart_rate"]) and isnan(values["fio2"]) and not isnan(values["pao2"]):
+        return (
+            f"a blood gas (PaO2 {amount('pao2', values['pao2'])}) has come with no vital signs or FiO2, as from theatre"
+        )
     if count > 1:
         return f"{count:.0f} blood gases were drawn in 12 h"
     return None if age_h >= _FIRST_DAYS_H else f"a blood gas was drawn {duration(age_h)} ago"

@@ -263,4 +263,4 @@ def _kernel(times: Ints, values: Floats, ends: Ints, latest: Features, clock_ms:
     return out
 
 
-TRENDS = FeatureSet("trends", _FEATURES, _kernel, describe, background=("admission", "gases", "age", "build"))
+TRENDS = FeatureSet("trends", _FEATURES, _kernel, describe, background=("gases", "build", "age", "admission"))

@@ -32,7 +32,7 @@ class FeatureSet(NamedTuple):
     features: tuple[Feature, ...]
     kernel: Kernel
     describe: Callable[[str, Mapping[str, float]], str | None]  # (topic, values by name); None if nothing is known
-    background: tuple[str, ...] = ()  # topics that say little about how the patient is now
+    background: tuple[str, ...] = ()  # topics that say less and less about how the patient is now
 
     @property
     def names(self) -> tuple[str, ...]:

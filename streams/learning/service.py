@@ -33,7 +33,7 @@ from ardswatch.streams.service.context import Context
 if TYPE_CHECKING:
     from ardswatch.models.learning.drift import Drift
 
-_SAVE_EVERY_S = 60.0
+_SAVE_EVERY_S = 300.0
 _QUIET_MS = 1000
 _LAST_SAVE_S = 3.0
 _KEPT_SAMPLES = 200
@@ -75,7 +75,7 @@ class _Learner(ConsumerRebalanceListener):
         self._context, self._bundle, self._drift = context, bundle, drift
         self._learned: dict[int, store.Learned] = {}
         self._unsaved: dict[TopicPartition, int] = {}
-        self._has_moved = False
+        self._has_moved = self._saw_replay = False
         self._saved_s = time.monotonic()
         self._primed: set[int] = set()
 
@@ -105,17 +105,19 @@ class _Learner(ConsumerRebalanceListener):
                     self._learn(learned, record.value)
                     self._unsaved[partition] = record.offset + 1
                 await asyncio.sleep(0)  # the alert path shares this loop
-        # When a replay has ended, its result is there to promote at once.
         waited_s = time.monotonic() - self._saved_s
-        if self._unsaved and (waited_s >= _SAVE_EVERY_S or (not batches and waited_s >= _LAST_SAVE_S)):
+        replay_ended = self._saw_replay and not batches and waited_s >= _LAST_SAVE_S  # its result is wanted at once
+        if self._unsaved and (waited_s >= _SAVE_EVERY_S or replay_ended):
             await self.save(consumer)
             await asyncio.to_thread(self._show)
 
     async def save(self, consumer: AIOKafkaConsumer) -> None:
         offsets, self._unsaved, self._saved_s = self._unsaved, {}, time.monotonic()
+        self._saw_replay = False
         if self._has_moved or not offsets:
             return
         for _, partition in offsets:
+            self._learned[partition].outcomes.forget_the_long_gone()
             await self._context.producer.send(
                 LEARNER_STATE, packs.pack(self._learned[partition]), key=b"%d" % partition
             )
@@ -142,6 +144,7 @@ class _Learner(ConsumerRebalanceListener):
         except InputError:  # the fusion agent reports it
             return
         for entry in entries:
+            self._saw_replay |= isinstance(entry, Assessment) and entry.replay
             if (
                 isinstance(entry, Assessment)
                 and learned.outcomes.apply(entry, self._bundle.policy)

@@ -12,8 +12,8 @@ from ardswatch.processors.features.trends import TRENDS
 from ardswatch.processors.times import HOUR_MS, to_ms
 from ardswatch.processors.variables import ID
 from ardswatch.streams.tables import read_stays
-from support.courses import FEEDS, course, every_ten_seconds, ramp, rewritten
-from support.timelines import hours
+from support.courses import FEEDS, WELL, course, every_ten_seconds, ramp, rewritten
+from support.timelines import at, hours
 
 ADMITTED_MS = 1_577_836_800_000  # of every stay in the open sets
 
@@ -66,6 +66,22 @@ def test_a_warning_says_in_words_what_changed(engine):
         "respiratory rate rose from 16 to 32/min in 6 h",
     }
     assert [driver.contribution for driver in drivers] == sorted((each.contribution for each in drivers), reverse=True)
+
+
+def test_no_warning_of_a_real_patient_leads_with_the_clock(engine, real):
+    leading = [alert.evidence.drivers[0].feature for alert in warnings(engine.score(real)[2])]
+    assert len(leading) > 40 and "admission" not in leading
+
+
+@pytest.mark.parametrize("point", ["sensitive", "balanced", "specific"])
+def test_normal_vital_signs_at_admission_are_not_warned_of(point):
+    charted = [WELL, {"heart_rate": 88, "spo2": 97}, {"heart_rate": 80, "sbp": 120}]
+    stays = [
+        [at(hour, patient=str(number), admitted=1, age=70, **values) for hour in (0, 0.5, 1, 2)]
+        for number, values in enumerate(charted)
+    ]
+    _, risks, alerts = Engine(operating_point=point).score(stays)
+    assert all(risk.risk for risk in risks) and not alerts
 
 
 def test_stable_patients_on_room_air_are_not_warned_of(engine):

@@ -61,6 +61,16 @@ def test_a_warning_is_true_if_onset_follows_within_12_hours_of_its_end():
     assert learn([*assessments[:40], *assessments]) == tally
 
 
+def test_a_patient_whose_leaving_was_missed_is_forgotten():
+    outcomes = Outcomes()
+    for day, patient in ((0, "gone"), (5, "quiet"), (9, "here")):
+        assessment = assessed(course(1, lambda hour: {}, patient))[-1]
+        assessment.wall_ms = ms(24 * day)
+        outcomes.apply(assessment, POLICY)
+    outcomes.forget_the_long_gone()
+    assert list(outcomes.patients) == ["0::quiet", "0::here"]
+
+
 def test_too_few_onsets_are_not_promoted(tmp_path):
     with pytest.raises(InputError, match="has seen 1 onsets"):
         promote(Bundle(), learn(assessed(onset_at(20, 40))), tmp_path)
