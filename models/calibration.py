@@ -1,6 +1,7 @@
 """Fit a bundle's last step to the hours of one kind of feed: the scale of its risks, and its thresholds."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -46,14 +47,17 @@ def count_onsets(hours: pl.DataFrame, onset: Onset) -> int:
     return hours.filter(at_risk(onset), pl.col(f"lead_{onset}") <= HORIZON_H)["stay"].n_unique()
 
 
-def calibrated(manifest: Manifest, hours: pl.DataFrame, inputs: Array, alert_budget: float | None) -> Manifest:
-    """`hours` has `log_odds_pf` and `log_odds_sf` from models not fitted to them, null where there is none."""
+def calibrated(
+    manifest: Manifest, by_onset: Mapping[Onset, pl.DataFrame], inputs: Array, alert_budget: float | None
+) -> Manifest:
+    """The hours have `log_odds_pf` and `log_odds_sf` from models not fitted to them, null where there is none."""
     manifest = replace(manifest, reference=_quartiles(inputs), record=dict(manifest.record))
-    onsets = {onset: count_onsets(hours, onset) for onset in ONSETS}
+    onsets = {onset: count_onsets(by_onset[onset], onset) for onset in ONSETS}
+    hours = by_onset["pf" if manifest.risk else "sf"]
     summary: dict[str, Any] = {"cohorts": hours["cohort"].unique().sort().to_list(), "onsets": onsets}
     manifest.record["calibration"] = summary
     if manifest.risk_sf and onsets["sf"] >= FEWEST_ONSETS:
-        manifest.risk_sf, _ = _fitted(manifest.risk_sf, hours, "sf")
+        manifest.risk_sf, _ = _fitted(manifest.risk_sf, by_onset["sf"], "sf")
     if manifest.risk:
         if onsets["pf"] < FEWEST_ONSETS:
             raise InputError(

@@ -47,16 +47,18 @@ def train(
         unlearnable = ["lead_sf"] if onset == "sf" else ["lead_pf", "next_met_h"]
         hours = hours.with_columns(pl.lit(np.inf).alias(name) for name in unlearnable)
 
-    chosen = list(calibrate_on) or _calibration_cohorts(
-        examples, cohorts, "pf" if onsets["pf"] >= FEWEST_ONSETS else "sf"
-    )
-    scored, fold = pl.col("scored"), pl.col("person") % FOLDS
+    chosen = {
+        onset: _calibration_cohorts(calibrate_on or examples.like_live_feeds(), cohorts, onset) for onset in ONSETS
+    }
+    if calibrate_on:
+        chosen["pf"] = list(calibrate_on)
+    scored, fold, cohort = pl.col("scored"), pl.col("person") % FOLDS, pl.col("cohort")
     with tqdm(total=FOLDS + 1, desc="Fitting", unit=" models", disable=None, delay=1) as progress:
         unseen = []
         for number in range(FOLDS):
-            fit = recipe.fit(hours.filter(scored, fold != number))
+            held_out = hours.filter(cohort.is_in(chosen["pf"] + chosen["sf"]), fold == number)
             unseen.append(
-                _with_log_odds(hours.filter(pl.col("cohort").is_in(chosen), fold == number), recipe.feature_set, fit)
+                _with_log_odds(held_out, recipe.feature_set, recipe.fit(hours.filter(scored, fold != number)))
             )
             progress.update()
         fit = recipe.fit(hours.filter(scored))
@@ -70,8 +72,9 @@ def train(
         risk_sf=fit.risk_sf,
         record={"ardswatch": version("ardswatch"), "cohorts": cohorts, **fit.record},
     )
-    inputs = np.concatenate([examples.inputs[name] for name in chosen])
-    return write_bundle(out, calibrated(manifest, pl.concat(unseen), inputs, alert_budget), fit.members)
+    inputs = np.concatenate([examples.inputs[name] for name in chosen["pf"] or chosen["sf"]])
+    by_onset = {onset: pl.concat(unseen).filter(cohort.is_in(names)) for onset, names in chosen.items()}
+    return write_bundle(out, calibrated(manifest, by_onset, inputs, alert_budget), fit.members)
 
 
 def recalibrate(bundle: Bundle, examples: Examples, out: Path, alert_budget: float | None) -> Manifest:
@@ -81,14 +84,14 @@ def recalibrate(bundle: Bundle, examples: Examples, out: Path, alert_budget: flo
         examples.hours, manifest.feature_set, Fit(bundle.members, manifest.risk, manifest.risk_sf, {})
     )
     inputs = np.concatenate(list(examples.inputs.values()))
-    return write_bundle(out, calibrated(manifest, hours, inputs, alert_budget), bundle.members)
+    return write_bundle(out, calibrated(manifest, dict.fromkeys(ONSETS, hours), inputs, alert_budget), bundle.members)
 
 
-def _calibration_cohorts(examples: Examples, cohorts: dict[str, dict[str, int]], onset: str) -> list[str]:
-    live = [name for name in examples.like_live_feeds() if cohorts[name][f"onsets_{onset}"]]
-    if sum(cohorts[name][f"onsets_{onset}"] for name in live) >= FEWEST_ONSETS:
-        return live
-    return [name for name, cohort in cohorts.items() if cohort[f"onsets_{onset}"]]
+def _calibration_cohorts(preferred: Sequence[str], cohorts: dict[str, dict[str, int]], onset: str) -> list[str]:
+    """The preferred cohorts that have such onsets or, if those are too few, all that have."""
+    counts = {name: count for name, cohort in cohorts.items() if (count := cohort[f"onsets_{onset}"])}
+    enough = sum(counts.get(name, 0) for name in preferred) >= FEWEST_ONSETS
+    return [name for name in counts if name in preferred or not enough]
 
 
 def _with_log_odds(hours: pl.DataFrame, feature_set: str, fit: Fit) -> pl.DataFrame:

@@ -59,7 +59,9 @@ def extract_rules(features: Array, outcome: Array, names: Sequence[str], count: 
         holds = np.all([condition.holds(columns) for condition in conditions], axis=0)
         if np.linalg.matrix_rank(widened := np.column_stack([spanned, holds])) > spanned.shape[1]:
             spanned = widened
-            rules.append(Rule(conditions, *(round(float(outcome[side].mean()), 3) for side in (holds, ~holds))))
+            rules.append(
+                Rule(_tightest(conditions), *(round(float(outcome[side].mean()), 3) for side in (holds, ~holds)))
+            )
         if len(rules) == count:
             break
     return rules
@@ -80,6 +82,14 @@ def _paths(tree: Any, names: Sequence[str], limits: Sequence[Array]) -> Iterator
             for child, under in ((tree.children_left[node], True), (tree.children_right[node], False)):
                 waiting.append((child, (*path, Condition(names[column], under, limit))))
                 yield tuple(sorted(waiting[-1][1]))
+
+
+def _tightest(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
+    """Of two limits on the same side of one feature, only the tighter says anything."""
+    first, last = conditions[0], conditions[-1]
+    if (first.feature, first.under) != (last.feature, last.under):
+        return conditions
+    return (first if first.under else last,)
 
 
 def _as_tree(rule: Rule, weight: float, columns: Mapping[str, Array], medians: Array) -> Tree:

@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 
 from ardswatch.models.engine import Engine
@@ -51,14 +52,21 @@ def test_the_papers_models_train_and_run_in_the_engine(demo_sets, tmp_path, monk
 
 
 def test_stays_with_no_pao2_give_a_bundle_for_sf_alone(shared, tmp_path):
-    import polars as pl
-
     events = pl.read_parquet(shared / "data/icu/mimic3_demo.parquet").filter(pl.col("variable") != "pao2")
     events.write_parquet(tmp_path / "events.parquet")
     result = run_command("train", "early-warning", tmp_path / "events.parquet", "--out", tmp_path / "bundle")
     assert "gives no `risk`" in result.stderr
     _, risks, alerts = Engine(model=tmp_path / "bundle").score([course(20, worsening)])
     assert risks[-1].risk is None and risks[-1].risk_sf and not alerts
+
+
+def test_each_risk_is_calibrated_on_cohorts_that_have_its_onsets(demo_sets, tmp_path, monkeypatch):
+    monkeypatch.setattr("ardswatch.models.recipes.boosted._ROUNDS", dict.fromkeys(("pf", "sf"), (5, 0.3)))
+    for path, lacking in zip(demo_sets, ("spo2", "pao2"), strict=True):
+        pl.read_parquet(path).filter(pl.col("variable") != lacking).write_parquet(tmp_path / f"no_{lacking}.parquet")
+    result = run_command("train", "early-warning", *tmp_path.glob("*.parquet"), "--out", tmp_path / "bundle")
+    calibration = json.loads(result.stdout)["calibration"]
+    assert (calibration["cohorts"], calibration["onsets"]) == (["no_spo2"], {"pf": 21, "sf": 33})
 
 
 def test_too_few_onsets_are_refused(tmp_path):
