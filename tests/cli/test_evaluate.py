@@ -66,6 +66,7 @@ def test_the_page_stands_alone_and_names_no_patient(evaluated):
         assert page.evaluate("document.documentElement.scrollWidth") <= 420
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_cross_validation_judges_each_hour_once_by_a_model_that_has_not_seen_the_person(
     demo_sets, tmp_path, monkeypatch
 ):
@@ -83,7 +84,6 @@ def test_cross_validation_judges_each_hour_once_by_a_model_that_has_not_seen_the
 
     monkeypatch.setattr(cross_validation, "train", train)
     monkeypatch.setattr(cross_validation, "observe", observe)
-    monkeypatch.setattr("ardswatch.models.recipes.boosted._ROUNDS", dict.fromkeys(("pf", "sf"), (10, 0.3)))
     options = "--folds", 2, "--bootstrap", 0, "--json", tmp_path / "report.json"
     report = json.loads(run_command("evaluate", *demo_sets, *options).stdout)
     assert (report["hours"], report["onsets_judged"]) == (5992 + 6019, 26)

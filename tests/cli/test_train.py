@@ -8,6 +8,8 @@ from ardswatch.processors.errors import InputError
 from ardswatch.streams.tables import read_stays
 from support.courses import course, load_referee, run_command, worsening
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 
 def judge(shared, events, model, folder):
     risks, alerts = folder / "risks.parquet", folder / "alerts.jsonl"
@@ -16,7 +18,7 @@ def judge(shared, events, model, folder):
 
 
 @pytest.fixture(scope="module")
-def trained(demo_sets, tmp_path_factory):
+def trained(few_trees, demo_sets, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
     result = run_command("train", "early-warning", *demo_sets, "--out", folder, "--alert-budget", "15%")
     return folder, json.loads(result.stdout)
@@ -40,8 +42,7 @@ def test_a_bundle_carries_over_to_other_hospitals_and_can_be_calibrated_there(sh
 @pytest.mark.parametrize(
     "model", ["eards", "inhalation --trees 10", "inhalation --kind published", "inhalation --kind sirus --trees 10"]
 )
-def test_the_papers_models_train_and_run_in_the_engine(demo_sets, tmp_path, monkeypatch, model):
-    monkeypatch.setattr("ardswatch.models.recipes.sirus._TREES", 60)
+def test_the_papers_models_train_and_run_in_the_engine(demo_sets, tmp_path, model):
     record = json.loads(run_command("train", *model.split(), *demo_sets, "--out", tmp_path).stdout)
     _, risks, alerts = Engine(model=tmp_path, alert_budget=0.3).score([*read_stays(demo_sets[1])[:20]])
 
@@ -60,8 +61,7 @@ def test_stays_with_no_pao2_give_a_bundle_for_sf_alone(shared, tmp_path):
     assert risks[-1].risk is None and risks[-1].risk_sf and not alerts
 
 
-def test_each_risk_is_calibrated_on_cohorts_that_have_its_onsets(demo_sets, tmp_path, monkeypatch):
-    monkeypatch.setattr("ardswatch.models.recipes.boosted._ROUNDS", dict.fromkeys(("pf", "sf"), (5, 0.3)))
+def test_each_risk_is_calibrated_on_cohorts_that_have_its_onsets(demo_sets, tmp_path):
     for path, lacking in zip(demo_sets, ("spo2", "pao2"), strict=True):
         pl.read_parquet(path).filter(pl.col("variable") != lacking).write_parquet(tmp_path / f"no_{lacking}.parquet")
     result = run_command("train", "early-warning", *tmp_path.glob("*.parquet"), "--out", tmp_path / "bundle")

@@ -115,9 +115,9 @@ def test_every_feature_moves_both_risks_only_in_its_stated_direction(engine, rea
     blobs = [each.features for each in engine.score(real)[0] if each.features]
     rows = matrix(blobs[::5], len(TRENDS.names))
     before = np.array(engine.bundle.risks(rows))
-    for at, feature in enumerate(TRENDS.features):
+    for column, feature in enumerate(TRENDS.features):
         raised = rows.copy()
-        raised[:, at] += 0.1 + 0.2 * np.abs(raised[:, at])
+        raised[:, column] += 0.1 + 0.2 * np.abs(raised[:, column])
         change = np.array(engine.bundle.risks(raised)) - before
         if feature.effect is None:
             assert not change.any(), feature

@@ -111,3 +111,13 @@ def run_command(*arguments):
 @pytest.fixture(scope="session")
 def demo_sets(shared):
     return [shared / f"data/icu/{name}_demo.parquet" for name in ("mimic3", "mimic4")]
+
+
+@pytest.fixture(scope="module")
+def few_trees():
+    """Training fits each model five times, so tests make the models small."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ardswatch.models.recipes.boosted._ROUNDS", dict.fromkeys(("pf", "sf"), (25, 0.25)))
+        patch.setattr("ardswatch.models.recipes.eards._ROUNDS", 10)
+        patch.setattr("ardswatch.models.recipes.sirus._TREES", 60)
+        yield
