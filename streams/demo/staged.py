@@ -31,7 +31,7 @@ _REPORT = (
 
 
 def staged_stay(patient: str, film_ms: int) -> list[Event]:
-    events = []
+    events: list[Event] = []
     for hours_before, row in _COURSE.items():
         time_ms = film_ms - hours_before * HOUR_MS
         values = dict(zip(_VARIABLES, row, strict=True))
