@@ -20,6 +20,20 @@ WINDOW = 96 * HOUR
 LAGS_H = (0, 1, 2, 4, 6, 8, 12, 16, 20)
 SIGNALS = {"spo2": 1, "resp_rate": 1, "heart_rate": 1, "temperature": 10, "sbp": 1, "map": 1}
 RESULTS = ("gcs", "ph", "paco2", "lactate", "bicarbonate", "creatinine", "bun", "wbc", "platelets", "albumin", "pao2")
+CHARTED_LEVELS = ("sodium", "potassium", "glucose", "bilirubin", "hematocrit", "sao2", "urine_output", "dbp")
+CHARTED_AGES = (
+    "fio2",
+    "ventilated",
+    "gcs",
+    "urine_output",
+    "ph",
+    "lactate",
+    "creatinine",
+    "hematocrit",
+    "glucose",
+    "sao2",
+)
+CHARTED_MEANS = ("gcs", "urine_output", "ph", "paco2", "pao2", "fio2")
 FACTS = ("age", "male", "height", "weight")
 
 
@@ -119,6 +133,16 @@ def gas_pace(grid: pd.DataFrame, series: dict[str, pd.DataFrame]) -> pd.DataFram
     return both.assign(gas_age_h=(-both.gas_age_h).clip(upper=48).fillna(48))
 
 
+def charting(grid: pd.DataFrame, series: dict[str, pd.DataFrame]) -> dict[str, pd.Series]:
+    found = {name: latest(grid, series[name]).value for name in CHARTED_LEVELS}
+    for name in CHARTED_AGES:
+        found[f"{name}_charted_h"] = ((grid.time - latest(grid, series[name]).charted) / HOUR).clip(upper=24).fillna(24)
+    for name in CHARTED_MEANS:
+        means = {f"{name}_charted_mean_{span}": rolling(series[name], span, "mean") for span in ("6h", "24h")}
+        found |= latest(grid, series[name][["patient", "time"]].assign(**means), within=72 * HOUR)[list(means)]
+    return found
+
+
 def age_h(grid: pd.DataFrame, charted: pd.Series) -> pd.Series:
     return ((grid.time - charted) / HOUR).clip(4, 24).fillna(24)
 
@@ -143,6 +167,7 @@ def features(events: pd.DataFrame) -> pd.DataFrame:
             **oxygenation(grid, series),
             **support(grid, series),
             **gas_pace(grid, series),
+            **charting(grid, series),
             "hours_in_unit": ((grid.time - latest(grid, series["admitted"], within=None).charted) / HOUR).clip(0, 96),
         }
     )
@@ -159,7 +184,10 @@ def score(events_path: Path, models: Path, risks_path: Path) -> None:
     manifest = json.loads((models / "manifest.json").read_text())
     rows = table.reindex(columns=manifest["features"]).to_numpy(np.float32)
     boosters = {name: xgboost.Booster(model_file=models / f"{name}.json") for name in manifest["members"]}
-    outputs = {name: booster.inplace_predict(rows) for name, booster in boosters.items()}
+    outputs = {name: booster.inplace_predict(rows) for name, booster in boosters.items() if name != "charted"}
+    by_hand = table[["spo2", "resp_rate", "peep"]].isna().all(axis=1).to_numpy()
+    outputs["charted"] = np.zeros(len(rows))
+    outputs["charted"][by_hand] = boosters["charted"].inplace_predict(rows[by_hand])
 
     def log_odds(route: dict) -> pd.Series:
         total = route["intercept"] + sum(weight * outputs[name] for name, weight in route["weights"].items())

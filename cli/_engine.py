@@ -55,7 +55,7 @@ _OPTIONS = (
         "--stale-after-hours",
         type=click.FloatRange(0, 24, min_open=True),
         default=3,
-        help="A patient with no newer data is stale, and gets no forecast.",
+        help="A live patient whose bedside is silent this long is stale, and gets no forecast.",
     ),
     click.option(
         "--expire-after-hours",

@@ -103,18 +103,23 @@ def log_odds(
     members: Mapping[str, Trees], names: Sequence[str], rows: Array, *forecasts: Forecast | None
 ) -> list[Array | None]:
     """For each forecast, each of its routes' log odds for each row: minus infinity where the route does not apply."""
-    outputs = {name: trees.predict(rows) for name, trees in members.items()}
 
     def lacking(features: tuple[str, ...]) -> Array:
         return np.asarray(np.isnan(rows[:, [names.index(name) for name in features]]).all(axis=1))
 
+    routes = [route for forecast in forecasts for route in forecast or ()]
+    applies = {
+        id(route): lacking(route.with_none) & ~(lacking(route.with_any) & bool(route.with_any)) for route in routes
+    }
+    outputs = {name: np.zeros(len(rows)) for name in members}
+    for name, trees in members.items():  # each only on the rows that need it
+        needed = np.any([applies[id(route)] & (name in route.weights) for route in routes], axis=0)
+        if needed.any():
+            outputs[name][needed] = trees.predict(rows if needed.all() else rows[needed])
+
     def along(route: Route) -> Array:
-        total = np.asarray(sum((weight * outputs[name] for name, weight in route.weights.items()), route.intercept))
-        if route.with_any:
-            total[lacking(route.with_any)] = -np.inf
-        if route.with_none:
-            total[~lacking(route.with_none)] = -np.inf
-        return total
+        total = sum((weight * outputs[name] for name, weight in route.weights.items()), route.intercept)
+        return np.where(applies[id(route)], total, -np.inf)
 
     return [np.array([along(route) for route in forecast]) if forecast else None for forecast in forecasts]
 

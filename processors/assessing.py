@@ -20,6 +20,7 @@ BACKLOG_AFTER_MS = 6 * HOUR_MS
 
 ADULT_FROM_YEARS = 18
 _SIGNS_NEEDED = 2
+_SIGNS_WITHIN_MS = 6 * HOUR_MS  # vital signs that are charted every four hours are often late
 _VITALS = tuple(ID[name] for name in ("heart_rate", "resp_rate", "spo2", "sbp", "map", "temperature"))
 _SUPPORT = tuple(ID[name] for name in ("fio2", "peep", "o2_flow", "ventilated", "niv", "high_flow"))
 _SIGNS = (*_VITALS, ID["pao2"], ID["paco2"], ID["fio2"])  # a patient in theatre sends whole gases, and no vitals
@@ -85,7 +86,7 @@ def status_of(state: PatientState, window: Window, rules: Rules) -> Status:
     for variable in _SIGNS:
         if times := window.times[variable]:
             seen += 1
-            recent += clock_ms - times[-1] <= rules.stale_after_ms
+            recent += clock_ms - times[-1] <= _SIGNS_WITHIN_MS
             if recent == _SIGNS_NEEDED:
                 return "ok"
     return "stale" if seen >= _SIGNS_NEEDED else "insufficient_data"

@@ -117,7 +117,7 @@ class Window:
         self.fine_since_ms = fine_since_ms = clock_ms - clock_ms % _TIDY_EVERY_MS - _FINE_MS
         self.drop_before(self.whole_since_ms - PAIRING_MS)
         for variable, times in enumerate(self.times):
-            if times and times[0] < fine_since_ms:
+            if len(times) > 1 and times[1] < fine_since_ms and times[-1] >= aged_since_ms:
                 self._coarsen(variable, bisect_left(times, aged_since_ms), bisect_left(times, fine_since_ms))
 
     def drop_before(self, time_ms: int) -> None:
@@ -184,13 +184,16 @@ class Window:
         return True
 
     def _coarsen(self, variable: int, start: int, stop: int) -> None:
-        if (
-            stop - start > 1
-            and len({time_ms // HOUR_MS for time_ms in self.times[variable][start:stop]}) < stop - start
-        ):
-            hours = groupby(self._rows(variable, start, stop), key=lambda row: row[0] // HOUR_MS)
-            kept = [row for _, rows in hours for row in thin(list(rows), CADENCES[variable], coarse=True)]
-            self._replace(variable, start, stop, kept)
+        previous_hour = None
+        for time_ms in self.times[variable][start:stop]:
+            if (hour := time_ms // HOUR_MS) == previous_hour:
+                break
+            previous_hour = hour
+        else:
+            return  # no hour has two rows
+        hours = groupby(self._rows(variable, start, stop), key=lambda row: row[0] // HOUR_MS)
+        kept = [row for _, rows in hours for row in thin(list(rows), CADENCES[variable], coarse=True)]
+        self._replace(variable, start, stop, kept)
 
     def _rows(self, variable: int, start: int, stop: int) -> list[Row]:
         span = slice(start, stop)

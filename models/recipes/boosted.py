@@ -1,4 +1,6 @@
-"""The default forecast: two monotone XGBoost models, for the P/F and the S/F onset, and those of `bedside`."""
+"""The default forecast: monotone XGBoost models of the P/F and the S/F onset, and those of `bedside`."""
+
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,6 +14,7 @@ from ardswatch.models.recipes import Fit, Recipe
 from ardswatch.models.recipes.bedside import distress, fit_bedside, intercept_for
 from ardswatch.models.recipes.exporting import from_xgboost
 from ardswatch.models.trees import Array, Trees
+from ardswatch.processors.features.charting import CHARTING
 from ardswatch.processors.features.trends import CHARTED_EVERY_H, TRENDS
 
 SF_SHARE = 0.2
@@ -21,51 +24,68 @@ BEDSIDE_SHARE = 0.5
 _BEDSIDE_FEED = ("spo2", "resp_rate", "peep")  # any one will do, so that losing one does not change the route
 _FEWEST_BEDSIDE_ONSETS = 20
 _SHOWS_DISTRESS = 0.5  # the product of the three ramps' squares
-_BLUR_H = 6  # the label fades from 1 to 0 over this long on each side of the horizon
+_BLUR_H = 6  # the label is 1 up to this long before the horizon, and then fades to 0
 _MOST_ROWS = 40_000  # of each cohort and class; neighbouring hours say much the same
 _PARAMETERS = {
     "objective": "binary:logistic",
-    "max_depth": 4,
     "min_child_weight": 30,
     "reg_lambda": 20,
     "subsample": 0.7,
-    "colsample_bytree": 0.5,
     "max_bin": 64,
     "nthread": 1,  # the same trees on any machine
 }
-_ROUNDS = {"pf": (260, 0.05), "sf": (160, 0.1)}  # (trees, learning rate)
-_COLUMNS = [at for at, feature in enumerate(TRENDS.features) if feature.effect is not None]
+
+
+class _Member(NamedTuple):
+    rounds: int
+    eta: float
+    max_depth: int = 4
+    colsample_bytree: float = 0.5
+    fade_h: int = 2 * _BLUR_H
+    with_charting: bool = False
+
+
+_MEMBERS = {"pf": _Member(260, 0.05), "sf": _Member(160, 0.1), "charted": _Member(300, 0.04, 6, 0.25, 18, True)}
+_CHARTED_FROM_HOUR = 3  # onsets on arrival follow other patterns, and cost accuracy later
 
 
 def _fit(examples: pl.DataFrame) -> Fit:
     # Every gas that meets the criterion teaches, and not just a stay's first.
+    before_a_gas = pl.col("followed") & ~pl.col("hypoxaemic")
+    by_hand = np.isnan(examples["features"].to_numpy()[:, [TRENDS.names.index(name) for name in _BEDSIDE_FEED]])
+    # Single hours without an oximeter occur in any cohort, and are too few to learn from.
+    hand_charted = (pl.col("by_hand").mean().over("cohort") > 0.5) & (pl.col("hour") >= _CHARTED_FROM_HOUR)
     tasks = {
-        "pf": (pl.col("followed") & ~pl.col("hypoxaemic"), pl.col("next_met_h")),
+        "pf": (before_a_gas, pl.col("next_met_h")),
         "sf": (at_risk("sf", first_hour=0), pl.col("lead_sf")),
+        "charted": (before_a_gas & hand_charted, pl.col("next_met_h")),
     }
+    outcomes = examples.drop("features").with_row_index("at").with_columns(by_hand=by_hand.all(axis=1))
     members, routes = {}, {}
     for name, (usable, lead_h) in tasks.items():
-        label = ((HORIZON_H + _BLUR_H - lead_h) / (2 * _BLUR_H)).clip(0, 1)
-        rows = examples.drop("features").with_row_index("at").filter(usable).with_columns(label=label)
+        member = _MEMBERS[name]
+        label = (1 - (lead_h - HORIZON_H + _BLUR_H) / member.fade_h).clip(0, 1)
+        rows = outcomes.filter(usable).with_columns(label=label)
         # A cohort with no such onset lacks the measurements to show one.
         if len(rows := _thinned(rows.filter((pl.col("label") > 0).any().over("cohort")))):
-            members[name], intercept = _boost(rows, examples["features"].gather(rows["at"]).to_numpy(), *_ROUNDS[name])
+            members[name], intercept = _boost(rows, examples["features"].gather(rows["at"]).to_numpy(), member)
             routes[name] = Route(intercept, {name: 1.0})
-    record = {"xgboost": xgboost.__version__, "parameters": _PARAMETERS, "rounds": _ROUNDS}
+    settings = {name: _MEMBERS[name]._asdict() for name in members}
+    record = {"xgboost": xgboost.__version__, "parameters": _PARAMETERS, "members": settings}
     risk_sf = (routes["sf"],) if "sf" in routes else None
     if "pf" not in routes:
         return Fit(members, None, risk_sf, record)
     trees = _mixed(routes["pf"], routes["sf"], SF_SHARE) if risk_sf else routes["pf"]
-    return Fit(members, _with_bedside(trees, members, examples), risk_sf, record)
+    return Fit(members, _routes(trees, routes.get("charted", trees), members, examples), risk_sf, record)
 
 
-def _with_bedside(trees: Route, members: dict[str, Trees], examples: pl.DataFrame) -> Forecast:
-    """Where stays have both an oximeter and P/F onsets, add the members and routes that need both."""
+def _routes(trees: Route, charted: Route, members: dict[str, Trees], examples: pl.DataFrame) -> Forecast:
+    """A route for each kind of feed. Where stays have an oximeter and P/F onsets, add the members that need both."""
     soon = pl.col("lead_pf") <= HORIZON_H
     has_oximeter = pl.col("features").arr.get(TRENDS.names.index("spo2")).is_not_nan()
     hours = examples.filter(at_risk("pf", first_hour=0), has_oximeter, (soon & has_oximeter).any().over("cohort"))
     if hours.filter(soon)["stay"].n_unique() < _FEWEST_BEDSIDE_ONSETS:
-        return (trees,)
+        return replace(charted, with_none=_BEDSIDE_FEED), replace(trees, with_any=_BEDSIDE_FEED)
     features, outcome = hours["features"].to_numpy(), hours.select(soon).to_series().to_numpy()
     members |= {"bedside": fit_bedside(features, outcome), "distress": distress(features)}
 
@@ -75,7 +95,7 @@ def _with_bedside(trees: Route, members: dict[str, Trees], examples: pl.DataFram
 
     trees = levelled(trees.weights)
     both = _mixed(trees, levelled({"bedside": 1.0}), BEDSIDE_SHARE)
-    routes = replace(trees, with_none=_BEDSIDE_FEED), replace(both, with_any=_BEDSIDE_FEED)
+    routes = replace(levelled(charted.weights), with_none=_BEDSIDE_FEED), replace(both, with_any=_BEDSIDE_FEED)
     # Distress has a route of its own, as the others wait for a gas or a ventilator, which the label needs.
     signs = np.exp(members["distress"].predict(features))
     at_stake = (features[:, TRENDS.names.index("support_age_h")] > CHARTED_EVERY_H) & (signs > _SHOWS_DISTRESS)
@@ -96,15 +116,18 @@ def _thinned(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(rows["weight"].to_numpy() * np.random.default_rng(0).random(len(rows)) < 1)
 
 
-def _boost(rows: pl.DataFrame, features: Array, rounds: int, learning_rate: float) -> tuple[Trees, float]:
+def _boost(rows: pl.DataFrame, features: Array, member: _Member) -> tuple[Trees, float]:
+    usable = (feature for feature in TRENDS.features if member.with_charting or feature not in CHARTING)
+    columns = [TRENDS.features.index(feature) for feature in usable if feature.effect is not None]
     label, weight = rows["label"].to_numpy(), rows["weight"].to_numpy()
     offsets = _cohort_offsets(rows["cohort"].to_numpy(), features, label, weight)
     matrix = xgboost.QuantileDMatrix(
-        features[:, _COLUMNS], label, weight=weight, base_margin=offsets, max_bin=64, nthread=1
+        features[:, columns], label, weight=weight, base_margin=offsets, max_bin=64, nthread=1
     )
-    effects = tuple(TRENDS.features[at].effect for at in _COLUMNS)
-    booster = xgboost.train(_PARAMETERS | {"eta": learning_rate, "monotone_constraints": effects}, matrix, rounds)
-    return from_xgboost(booster, _COLUMNS, len(TRENDS.features)), float(offsets.mean())
+    effects = tuple(TRENDS.features[at].effect for at in columns)
+    shape = {"eta": member.eta, "max_depth": member.max_depth, "colsample_bytree": member.colsample_bytree}
+    booster = xgboost.train(_PARAMETERS | shape | {"monotone_constraints": effects}, matrix, member.rounds)
+    return from_xgboost(booster, columns, len(TRENDS.features)), float(offsets.mean())
 
 
 def _cohort_offsets(cohort: Array, features: Array, label: Array, weight: Array) -> Array:

@@ -6,12 +6,13 @@
   features, and all that goes on changing (ages, counts of gases) may only lower the risk.
 - A worse P/F must not lower the risk. PaO2 and FiO2 enter as levels, never as differences.
 
-`benchmarks/score.py` computes the same features in pandas.
+The block from `charting` is exempt from the first. `benchmarks/score_with_pandas.py` computes the same in pandas.
 """
 
 import numpy as np
 from numba import njit
 
+from ardswatch.processors.features.charting import CHARTING, charting
 from ardswatch.processors.features.latest import AGE, HEIGHT, WEIGHT
 from ardswatch.processors.features.trend_words import describe
 from ardswatch.processors.features.view import Feature, Features, FeatureSet, Floats, Ints
@@ -80,9 +81,10 @@ _FEATURES = (
     Feature("sf", "sf", -1),
     Feature("rox", "sf", -1),
     Feature("age", "age"),
-    Feature("weight", "build", 1),
-    Feature("bmi", "build", 1),
+    Feature("weight", "build"),
+    Feature("bmi", "build"),
     Feature("hours_in_unit", "admission", -1),
+    *CHARTING,
 )
 _WIDTH = len(_FEATURES)
 _AT = {feature.name: at for at, feature in enumerate(_FEATURES)}
@@ -260,6 +262,7 @@ def _kernel(times: Ints, values: Floats, ends: Ints, latest: Features, clock_ms:
     if np.isnan(hours_in_unit):  # no admission was sent, so the oldest value marks it
         hours_in_unit = (clock_ms - times.min()) / HOUR_MS
     out[_AT_FACTS + 3] = min(max(hours_in_unit, 0), WINDOW_MS / HOUR_MS)
+    charting(times, values, ends, latest, out[_AT_FACTS + 4 :])
     return out
 
 

@@ -42,7 +42,7 @@ class FeatureSet(NamedTuple):
 def flatten(window: Window) -> tuple[Ints, Floats, Ints]:
     """The times, the values and each variable's number of rows."""
     return (
-        np.frombuffer(b"".join(window.times), np.int64),
-        np.frombuffer(b"".join(window.values), np.float64),
+        np.frombuffer(b"".join(filter(None, window.times)), np.int64),
+        np.frombuffer(b"".join(filter(None, window.values)), np.float64),
         np.fromiter(map(len, window.tags), np.int64, len(window.tags)),
     )
