@@ -5,10 +5,9 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
 
 from ardswatch.processors.events import Tick, patient_key
 from ardswatch.processors.patient import SETTLE_MS
@@ -19,7 +18,7 @@ from ardswatch.streams.agents.lag import Lag
 from ardswatch.streams.agents.meters import FeedMeters, Taken
 from ardswatch.streams.formats.decoder import Decoder, Profiles, Refused
 from ardswatch.streams.kafka import packs
-from ardswatch.streams.kafka.cluster import key_hash
+from ardswatch.streams.kafka.cluster import KafkaUnavailableError, key_hash, try_to_commit
 from ardswatch.streams.kafka.dead_letters import bury
 from ardswatch.streams.kafka.topics import DECODER_GROUP, EVENTS, IMAGING, INBOUND, MESSAGES
 from ardswatch.streams.service.context import Context
@@ -28,6 +27,7 @@ from ardswatch.streams.service.logs import describe
 TICK_EVERY_MS = 2000
 _CYCLE_S = 0.025  # gathering for half the settling time makes batches and delays nothing
 _COMMIT_EVERY_S = 0.5
+_MOST_UNCOMMITTED_CHECKS = 10  # a second or more apart, each after a write that Kafka took
 _BEDS_EVERY_S = 10
 _EVENTS_IN_A_MESSAGE_BITS = 20
 _log = logging.getLogger(__name__)
@@ -68,7 +68,9 @@ class _Loop(ConsumerRebalanceListener):
         self._next: dict[TopicPartition, int] = {}  # all before this offset has been written
         self._committed: dict[TopicPartition, int] = {}
         self._settles_ms: dict[int, int] = {}  # when each partition of events next needs a tick to close an instant
-        self._ticked_ms = 0
+        self._ticked_ms = self._uncommitted_checks = 0
+        self._checked_s = 0.0
+        self._commit_trouble: str | None = None
         self._lag = Lag(context.metrics, DECODER_GROUP, context.cluster)
         self._feeds = FeedMeters(context.metrics, decoder.profiles.names)
 
@@ -152,6 +154,12 @@ class _Loop(ConsumerRebalanceListener):
         ]
         for written in writes:
             await written
+        # After an outage the client can go on reading and never commit again. A new one mends that.
+        if writes and time.monotonic() - self._checked_s >= 1:
+            self._checked_s = time.monotonic()
+            self._uncommitted_checks = self._uncommitted_checks + 1 if self._next != self._committed else 0
+            if self._uncommitted_checks > _MOST_UNCOMMITTED_CHECKS:
+                raise KafkaUnavailableError(f"Kafka takes writes and not commits ({self._commit_trouble})")
         self._next |= {TopicPartition(*source): last.offset + 1 for source, last in lasts.items()}
 
     def _decode(self, records: list[ConsumerRecord], now_ms: int, buried: list[asyncio.Future[int]]) -> Taken:
@@ -236,6 +244,7 @@ class _Loop(ConsumerRebalanceListener):
     async def _commit(self) -> None:
         """A commit that fails only means that more is read again, and the agents skip it."""
         if offsets := dict(self._next.items() - self._committed.items()):
-            with suppress(KafkaError, TimeoutError):
-                await asyncio.wait_for(self._consumer.commit(offsets), 3)
+            self._commit_trouble = await try_to_commit(self._consumer, offsets)
+            if self._commit_trouble is None:
                 self._committed |= offsets
+                self._uncommitted_checks = 0

@@ -13,13 +13,13 @@ from contextlib import AsyncExitStack
 from typing import Any, Protocol, cast
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
-from aiokafka.errors import IllegalStateError, KafkaError
+from aiokafka.errors import IllegalStateError
 from faust import Schema
 from faust.tables import TableManager
 from faust.transport.consumer import Consumer
 from faust.types import TP, ConsumerMessage
 
-from ardswatch.streams.kafka.cluster import Cluster
+from ardswatch.streams.kafka.cluster import Cluster, try_to_commit
 from ardswatch.streams.kafka.topics import AGENTS_GROUP
 
 FAUST_LOG = logging.getLogger("faust")
@@ -105,11 +105,7 @@ class BatchConsumer(Consumer):
 
     async def _commit(self, offsets: Mapping[TP, int]) -> bool:
         """Kafka refuses the commit of a worker that has lost its place in the group."""
-        try:
-            await asyncio.wait_for(self.client.commit({TopicPartition(*tp): at for tp, at in offsets.items()}), 5)
-        except (KafkaError, TimeoutError):
-            return False
-        return True
+        return await try_to_commit(self.client, {TopicPartition(*tp): at for tp, at in offsets.items()}) is None
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         return {}

@@ -18,13 +18,14 @@ from aiokafka import ConsumerRecord
 
 from ardswatch.processors.errors import InputError
 from ardswatch.streams.kafka import packs
-from ardswatch.streams.kafka.cluster import Cluster
+from ardswatch.streams.kafka.cluster import Cluster, KafkaUnavailableError
 from ardswatch.streams.kafka.producer import FencedError, Producer
 from ardswatch.streams.kafka.topics import Topic
 
 CHECKPOINT_EVERY_S = 15.0
 CHECKPOINT_WHEN_QUIET_S = 0.5
 _CLAIM_EVERY_S = 6 * 3600  # Kafka forgets a producer's epoch after a day without writes
+_MOST_FAILED_COMMITS = 5
 _STEP_BYTES = 128 << 10  # bounds how long one step holds the event loop
 _INBOX_BYTES = 1 << 20
 CLAIM_KEY, PROGRESS_KEY = b"\xffclaim", b"\xffprogress"  # not UTF-8, so no patient's key
@@ -89,7 +90,7 @@ class Partition:
         self._inbox: list[ConsumerRecord] = []
         self._inbox_bytes = 0
         self._expected = self._saved = 0
-        self._committed = -1
+        self._committed, self._failed_commits = -1, 0
         self._must_seek = True
         self._gap_to: int | None = None
         self._wake, self._room = asyncio.Event(), asyncio.Event()
@@ -261,7 +262,11 @@ class Partition:
         if written is not None:
             self.changelog_offset = await written
         if await self._hooks.commit(position):
-            self._committed = position
+            self._committed, self._failed_commits = position, 0
+        elif written is not None:  # so Kafka is there
+            self._failed_commits += 1
+            if self._failed_commits >= _MOST_FAILED_COMMITS:
+                raise KafkaUnavailableError("Kafka takes the agents' writes and not their commits")
 
     async def _finish_checkpoint(self) -> None:
         if self._saving is not None:

@@ -24,7 +24,7 @@ SESSION_TIMEOUT_MS = 6000
 """How long a silent process keeps its partitions. Kafka refuses less than 6 s unless it is configured to."""
 HEARTBEAT_MS = 750
 REQUEST_TIMEOUT_MS = 15_000
-_CLOSE_TIMEOUT_S = 3
+_CLOSE_TIMEOUT_S = _COMMIT_TIMEOUT_S = 3
 
 
 class KafkaUnavailableError(ConnectionError):
@@ -35,6 +35,19 @@ class KafkaUnavailableError(ConnectionError):
 def key_hash(key: bytes) -> int:
     """The hash by which Java's, kafka-python's and aiokafka's producers choose a partition."""
     return int(murmur2(key)) & 0x7FFFFFFF
+
+
+async def try_to_commit(consumer: AIOKafkaConsumer, offsets: dict[TopicPartition, int]) -> str | None:
+    """Commit, or say why not. In a task of its own, so that the client can neither hang nor cancel the caller."""
+    commit = asyncio.create_task(consumer.commit(offsets))
+    try:
+        if not (await asyncio.wait([commit], timeout=_COMMIT_TIMEOUT_S))[0]:
+            return "no answer"
+        if commit.cancelled():
+            return "cancelled"
+        return type(error).__name__ if (error := commit.exception()) else None
+    finally:
+        commit.cancel()
 
 
 @dataclass

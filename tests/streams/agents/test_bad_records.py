@@ -5,6 +5,7 @@ import time
 from subprocess import PIPE
 
 import pytest
+from aiokafka import AIOKafkaConsumer
 
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.events import Event
@@ -126,6 +127,24 @@ async def test_a_failing_model_costs_the_forecast_and_not_the_criteria(serve, cl
     assert [risk["criteria"] for risk in ours[unlucky]] == [risk["criteria"] for risk in theirs.pop(unlucky)]
     assert all(risk["status"] != "ok" and risk["risk"] is None for risk in ours.pop(unlucky))
     assert ours == theirs
+
+
+async def test_a_client_that_can_no_longer_commit_is_replaced(serve, cluster, monkeypatch):
+    commit, wedged = AIOKafkaConsumer.commit, {}
+
+    async def commit_unless_first_of_its_group(consumer, offsets):
+        if wedged.setdefault(consumer._group_id, consumer) is consumer:
+            raise asyncio.CancelledError
+        await commit(consumer, offsets)
+
+    monkeypatch.setattr(AIOKafkaConsumer, "commit", commit_unless_first_of_its_group)
+    monkeypatch.setattr("ardswatch.streams.agents.decoder._MOST_UNCOMMITTED_CHECKS", 1)
+    monkeypatch.setattr("ardswatch.streams.agents.partition._MOST_FAILED_COMMITS", 2)
+    async with serve(*PIPELINE) as process, asyncio.timeout(60):
+        await process.context.accept(observations("7", fio2=60, peep=8, pao2=70), key=b"7")
+        await process.drained()
+        assert await metric(process.context.addresses["http"], "ardswatch_service_restarts_total") == 2
+    assert len({alert["id"] for alert in (await published(cluster))[1]}) == 1
 
 
 @pytest.mark.parametrize(
