@@ -1,8 +1,8 @@
 """Beds that each send a message a second over MLLP to a default `serve`, with its broker and this sender beside it.
 
 Messages are due at fixed times, and a gas's latency runs from when it was due until a subscriber has its alert, so a
-stall anywhere counts in full. Every five minutes all patients are scored within a second. The monitors' clocks start
-just after such a moment; `python -m benchmarks.live_load 2000 300` runs long enough to include one in its true share.
+stall anywhere counts in full. The monitors' clocks pass a five-minute boundary early in the run.
+`python -m benchmarks.live_load BEDS SECONDS` sets the load.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ class Load:
     def __init__(self, beds: int, seconds: int) -> None:
         self.beds, self.seconds = beds, seconds
         self.start_s = int(time.time()) + 2
-        self.clock_s = self.start_s - self.start_s % 300
+        self.clock_s = self.start_s - self.start_s % 300 - _ADMITTING_S - 10
         gases = min(beds, _GASES_A_SECOND * seconds)
         # A patient's first gas is hypoxaemic, so each gives one alert.
         self.gas_second = {number * beds // gases: _ADMITTING_S + number * 7 % seconds for number in range(gases)}

@@ -1,5 +1,7 @@
 """One patient's state machine: events and ticks in, assessments out. The output depends on their order alone."""
 
+import zlib
+
 from ardswatch.processors.assessing import Method, assess, status_of
 from ardswatch.processors.assessment import Assessment
 from ardswatch.processors.events import FINAL, RETRACTED, Event, Merge, Notice, Reading
@@ -23,13 +25,15 @@ _BLIND = ("insufficient_data", "stale")
 
 
 class Patient:
-    __slots__ = ("_method", "_out", "state", "window")
+    __slots__ = ("_method", "_out", "_stagger_ms", "state", "window")
 
     def __init__(self, state: PatientState, method: Method, out: list[Assessment]) -> None:
         self.state = state
         self.window = Window()
         self._method = method
         self._out = out
+        # Or else every live patient would fall due in the same second, and a gas would queue behind them all.
+        self._stagger_ms = zlib.crc32(state.patient.encode()) % SLOT_MS
 
     def apply(self, event: Event) -> None:
         state, readings = self.state, event.readings
@@ -116,7 +120,8 @@ class Patient:
         return max(measured, default=self.state.stay.clock_ms)
 
     def _slot(self) -> int:
-        return (self.state.known_ms if self.state.replay else self.state.stay.clock_ms) // SLOT_MS
+        state = self.state
+        return (state.known_ms if state.replay else state.stay.clock_ms + self._stagger_ms) // SLOT_MS
 
     def _is_due(self, filed: int) -> bool:
         state = self.state

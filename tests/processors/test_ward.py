@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,7 +18,15 @@ def test_a_monitor_is_scored_once_in_five_minutes_and_a_gas_or_a_new_setting_at_
     stream = [at(second / 3600, **VITALS, fio2=0.4 + second % 20 / 2000, live=True) for second in range(0, 900, 10)]
     stream[40:40] = [at(395 / 3600, pao2=90, live=True)]
     run = Run(*stream, at(899 / 3600, fio2=0.8, live=True))
-    assert [round(hours(risk.time) * 3600) for risk in run.risks] == [0, 300, 395, 600, 899]
+    seconds = [round(hours(risk.time) * 3600) for risk in run.risks]
+    first, *routine = [second for second in seconds if second not in (395, 899)]
+    assert (first, len(seconds), routine) == (0, 6, [routine[0], routine[0] + 300, routine[0] + 600])
+
+
+def test_live_patients_do_not_all_fall_due_at_once():
+    run = Run(*[at(minute / 60, **VITALS, patient=str(bed), live=True) for minute in range(6) for bed in range(200)])
+    due = Counter(risk.time for risk in run.risks if hours(risk.time))
+    assert len(due) == 5 and max(due.values()) < 60
 
 
 def test_values_that_share_a_time_are_judged_together():
