@@ -116,8 +116,11 @@ def demo_sets(shared):
 @pytest.fixture(scope="module")
 def few_trees():
     """Training fits each model five times, so tests make the models small."""
+    from ardswatch.models.recipes.boosted import _MEMBERS
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ardswatch.models.recipes.boosted._ROUNDS", dict.fromkeys(("pf", "sf"), (25, 0.25)))
+        for name, member in list(_MEMBERS.items()):
+            patch.setitem(_MEMBERS, name, member._replace(rounds=25, eta=0.25))
         patch.setattr("ardswatch.models.recipes.eards._ROUNDS", 10)
         patch.setattr("ardswatch.models.recipes.sirus._TREES", 60)
         yield
