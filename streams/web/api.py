@@ -110,6 +110,7 @@ async def list_patients(
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
     """The patients, in order of need."""
+    setting = board.setting(request.user)  # first, or a partial list could pass for one that has finished loading
     rows, units = board.ranking.rows(now_ms()), dict[str, int]()
     for row in rows:
         if row.need != "left":
@@ -126,7 +127,7 @@ async def list_patients(
     for start in range(0, len(page), _ROWS_IN_A_TURN):  # alerts may be passing through this event loop
         encoded += [row.json for row in page[start : start + _ROWS_IN_A_TURN]]
         await asyncio.sleep(0)
-    return _json(Patients(*board.setting(request.user), dict(sorted(units.items())), needs, len(rows), encoded))
+    return _json(Patients(*setting, dict(sorted(units.items())), needs, len(rows), encoded))
 
 
 @router.get("/patients/{patient}", **gives(PatientInFull))
