@@ -134,3 +134,5 @@ def test_a_detector_trained_on_a_proxy_label_runs_in_cohort(shared, folder, reci
     assert found["onset"].equals(cohort["onset"])
     assert found.drop_nulls("detector_onset")["onset"].is_not_null().mean() > 0.6
     assert "found by the site's detector" in (folder / "c.html").read_text()
+    judged = json.loads(run("evaluate", stays, "--labels", "labels.csv", "--detector", "d").stdout)
+    assert judged["trained_on_these_labels"] and judged["auroc"]["value"] > 0.8
