@@ -8,8 +8,9 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from ardswatch.cli.main import build
+from ardswatch.streams.kafka.broker import free_port
 from support.films import picture
-from support.triton import TritonServer, free_port
+from support.triton import TritonServer
 
 
 def film(*arguments):

@@ -4,11 +4,11 @@ import asyncio
 import json
 import signal
 import subprocess
-import sys
 
 import pytest
 
 from support.kafka import eventually
+from support.programs import ARDSWATCH
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ class Served:
 
         ports = [f"{option.opts[0]}=0" for option in declared("OPTIONS") if option.name.endswith("_port")]
         kafka = [f"--kafka={cluster.servers}", f"--topic-prefix={cluster.prefix}"] if cluster else []
-        program = [sys.executable, "-P", "-c", "from ardswatch.cli.main import main; main()", "serve"]
+        program = [*ARDSWATCH, "serve"]
         self._command = [*program, f"--data-dir={folder / 'data'}", *ports, *kafka, *map(str, arguments)]
         folder.mkdir(parents=True, exist_ok=True)
         self.data_dir, self.log, self._output = folder / "data", folder / "stderr", folder / "stdout"

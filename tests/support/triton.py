@@ -6,7 +6,6 @@ and a few lines that call ONNX Runtime.
 
 import os
 import shutil
-import socket
 import subprocess
 import time
 from pathlib import Path
@@ -40,14 +39,10 @@ class TritonPythonModel:
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 class TritonServer:
     def __init__(self, folder, *arguments):
         from ardswatch.models.film.networks import SHIPPED
+        from ardswatch.streams.kafka.broker import free_port
 
         if not (ENVIRONMENT / "installed").exists():
             pytest.skip("needs NVIDIA's Triton server: run .ci/install/imaging.sh")

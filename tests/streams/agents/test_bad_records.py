@@ -1,6 +1,5 @@
 import asyncio
 import json
-import sys
 import time
 from subprocess import PIPE
 
@@ -16,6 +15,7 @@ from ardswatch.streams.kafka.producer import Producer
 from ardswatch.streams.kafka.topics import ASSESSMENTS, EVENTS, INBOUND, MESSAGES, PATIENT_STATE
 from support.kafka import delete_records, read_topic
 from support.pipeline import by_patient, in_time_order, observations, published, scored, send_events
+from support.programs import ARDSWATCH
 from support.service import metric
 
 PIPELINE = ("decoder", "agents")
@@ -23,7 +23,7 @@ PIPELINE = ("decoder", "agents")
 
 async def dead_letters(cluster, action, *arguments):
     place = [f"--kafka={cluster.servers}", f"--topic-prefix={cluster.prefix}"]
-    program = [sys.executable, "-P", "-c", "from ardswatch.cli.main import main; main()", "dead-letters", action]
+    program = [*ARDSWATCH, "dead-letters", action]
     process = await asyncio.create_subprocess_exec(*program, *place, *arguments, stdout=PIPE, stderr=PIPE)
     output, errors = await process.communicate()
     assert process.returncode == 0, errors
