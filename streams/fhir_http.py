@@ -1,7 +1,6 @@
 """Receive FHIR by HTTP POST, and answer only once it is durable. Nothing can be read back."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import Any, Final
 
@@ -9,6 +8,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from starlette.requests import ClientDisconnect
 
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.formats.decoder import Decoder, is_json, parse_json, routing_key
 from ardswatch.streams.formats.outcome import CAUSES, MAX_MESSAGE_BYTES, Decoded, Refused
 from ardswatch.streams.formats.publishing import Publish, published
@@ -77,7 +77,7 @@ class _Gateway:
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() not in _MEDIA_TYPES:
             raise _Rejected(415, "not-supported", f"Content-Type must be {MEDIA_TYPE}")
         raw = await self._body(request)
-        received_ms = time.time_ns() // 1_000_000
+        received_ms = wall_ms()
         if not is_json(raw):
             raise _Rejected(400, "structure", "the body is not a JSON object")
         if len(raw) < _QUICK_BYTES:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.events import Event, patient_key
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.formats.hl7.writer import encode
 from ardswatch.streams.mllp.client import MllpClient
 
@@ -129,7 +130,7 @@ async def to_kafka(cluster: "Cluster") -> AsyncIterator[Send]:
 
         async def send(message: Message) -> None:
             key = patient_key(message.event.patient, message.event.authority).encode()
-            headers = [("received", b"%d" % (time.time() * 1000))]
+            headers = [("received", b"%d" % wall_ms())]
             unconfirmed.append(producer.send(MESSAGES, encode(message.event), key=key, headers=headers))
             while unconfirmed and (len(unconfirmed) > _KAFKA_BACKLOG or unconfirmed[0].done()):
                 await unconfirmed.popleft()

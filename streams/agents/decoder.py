@@ -16,6 +16,7 @@ from ardswatch.streams.agents.beds import BedDirectory, bed_directory
 from ardswatch.streams.agents.intake import Intake
 from ardswatch.streams.agents.lag import Lag
 from ardswatch.streams.agents.meters import FeedMeters, Taken
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.formats.decoder import Decoder, Profiles, Refused
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.cluster import KafkaUnavailableError, key_hash, try_to_commit
@@ -128,7 +129,7 @@ class _Loop(ConsumerRebalanceListener):
         return self._intake
 
     async def _pass_on(self, records: list[ConsumerRecord], complete_to_ms: int) -> None:
-        now_ms = int(time.time() * 1000)
+        now_ms = wall_ms()
         firsts = {(record.topic, record.partition): record for record in reversed(records)}
         lasts = {(record.topic, record.partition): record for record in records}
         for source, first in firsts.items():

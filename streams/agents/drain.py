@@ -1,12 +1,12 @@
 """Wait until the workers, wherever they run, have finished with what is in Kafka now."""
 
 import asyncio
-import time
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from ardswatch.processors.events import Tick
 from ardswatch.processors.patient import SETTLE_MS
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.cluster import Cluster
 from ardswatch.streams.kafka.producer import Producer
@@ -24,7 +24,7 @@ async def drained(cluster: Cluster, producer: Producer) -> None:
         partitions = cluster.topic_partitions(EVENTS)
         while True:
             await asyncio.sleep(SETTLE_MS / 1000)
-            tick = packs.pack_events([], Tick(int(time.time() * 1000) + 1))  # closes the last instants
+            tick = packs.pack_events([], Tick(wall_ms() + 1))  # closes the last instants
             ends = {each: await producer.send(EVENTS, tick, partition=each.partition) + 1 for each in partitions}
             await committed_to(agents, ends)
             if not await _merges_after(events, ends):

@@ -1,6 +1,5 @@
 """The fusion agent: assessments and clinicians' actions in, risks and alerts out."""
 
-import time
 from collections.abc import Awaitable, Sequence
 
 import msgspec
@@ -13,6 +12,7 @@ from ardswatch.processors.records import Alert, Risk
 from ardswatch.streams.agents.meters import Meters
 from ardswatch.streams.agents.partition import Progress, Step
 from ardswatch.streams.agents.poison import Quarantine
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.producer import Producer
 from ardswatch.streams.kafka.topics import ALERTS, RISK
@@ -62,6 +62,6 @@ class FusionAgent:
                 written.append(out.send_all(topic, self._number, keyed))
 
         def measure() -> None:
-            self._meters.published(len(risks), alerts, risks_arrived_ms, alerts_arrived_ms, time.time() * 1000)
+            self._meters.published(len(risks), alerts, risks_arrived_ms, alerts_arrived_ms, wall_ms())
 
         return Step(written, had_data=True, on_written=measure)

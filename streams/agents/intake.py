@@ -13,6 +13,7 @@ from operator import attrgetter
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from ardswatch.processors.times import FOREVER_MS
+from ardswatch.streams.clock import wall_ms
 
 _BATCH_RECORDS = 1000
 _PATIENCE_S = 3  # for a partition that has records and does not deliver them, before the others go on without it
@@ -64,10 +65,10 @@ class Intake:
             wait_ms = 0
         empty = [partition for partition, held in self._held.items() if not held]
         if self._paused and self._assignment.active:
-            self._paused, self._asked_ms = False, int(time.time() * 1000)
+            self._paused, self._asked_ms = False, wall_ms()
             self._consumer.resume(*self._held)
         fetched = await self._consumer.getmany(*empty, timeout_ms=wait_ms) if empty else {}
-        now_ms, now_s = int(time.time() * 1000), time.monotonic()
+        now_ms, now_s = wall_ms(), time.monotonic()
         # Unless it was paused, the client has fetched ahead, and records in hand may be as old as the previous call.
         self._fetched_to_ms, self._asked_ms = self._asked_ms if fetched else now_ms, now_ms
         if fetched and self._assignment.active and not any(map(self._unfetched, self._held)):

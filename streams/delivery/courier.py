@@ -13,6 +13,7 @@ from aiokafka.errors import IllegalStateError, KafkaError
 
 from ardswatch.processors.records import Alert
 from ardswatch.streams.agents.drain import drained
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.delivery.outbox import Letter, Outbox
 from ardswatch.streams.delivery.paging import step_of
 from ardswatch.streams.delivery.receiver import Receiver
@@ -102,7 +103,8 @@ class Courier(ConsumerRebalanceListener):
             offsets[partition] = min(offsets[partition], letter.offset)
         if offsets != self._committed and offsets:
             with suppress(KafkaError, IllegalStateError, TimeoutError):
-                await asyncio.wait_for(self._consumer.commit(offsets), 3)
+                async with asyncio.timeout(3):
+                    await self._consumer.commit(offsets)
                 self._committed = offsets
 
     async def _settle(self, written_ms: int) -> None:
@@ -114,7 +116,7 @@ class Courier(ConsumerRebalanceListener):
                 if due_ms <= self._settled_ms:
                     return
                 await asyncio.sleep(min(SENDERS_CATCH_UP_S, due_ms / 1000 - time.time()))
-                started_ms = max(due_ms, int(time.time() * 1000))
+                started_ms = max(due_ms, wall_ms())
                 await drained(self._context.cluster, self._context.producer)
                 await self._read_to_the_end()
                 self._settled_ms = started_ms

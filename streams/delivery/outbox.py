@@ -14,6 +14,7 @@ from prometheus_client import Counter, Gauge
 
 from ardswatch.processors.records import Alert
 from ardswatch.processors.times import DAY_MS
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.delivery.paging import Skip, Told, is_late, is_opening, step_of, why_skip
 from ardswatch.streams.delivery.receiver import NotDeliveredError, Receiver
 from ardswatch.streams.delivery.told import ToldSoFar
@@ -117,7 +118,8 @@ class Outbox:
                 queue.grown.clear()
                 if (pause_s := letter.next_try_s - time.monotonic()) > 0:
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(queue.grown.wait(), pause_s)
+                        async with asyncio.timeout(pause_s):
+                            await queue.grown.wait()
                 elif await self._is_done(letter, queue):
                     queue.letters.remove(letter)
             del self._queues[patient]
@@ -126,7 +128,7 @@ class Outbox:
 
     def _skipped(self, letter: Letter, waiting: list[Letter]) -> bool:
         alert = letter.alert
-        cause = why_skip(alert, self._told.get(alert.episode), (other.alert for other in waiting), _now_ms())
+        cause = why_skip(alert, self._told.get(alert.episode), (other.alert for other in waiting), wall_ms())
         if self._marked_too and cause in ("replay", "silenced"):
             return False
         if cause:
@@ -137,13 +139,13 @@ class Outbox:
         alert = letter.alert
         if self._skipped(letter, queue.letters):
             return True
-        if is_opening(alert) and not (letter.settled or alert.replay) and is_late(alert, _now_ms()):
+        if is_opening(alert) and not (letter.settled or alert.replay) and is_late(alert, wall_ms()):
             await self._settle(letter.written_ms)  # the end of its episode may be on the way
             letter.settled = True
             return False
         told = self._told.get(alert.episode)
         if told is None or (told.state == "closed" and is_opening(alert)):
-            told = Told("perhaps", told.step if told else 0, told.round + 1 if told else 1, _now_ms())
+            told = Told("perhaps", told.step if told else 0, told.round + 1 if told else 1, wall_ms())
             await self._told.put(letter.partition, alert.episode, told)
         async with self._slots:
             if self._skipped(letter, queue.letters):  # the wait for a slot may have been long
@@ -151,7 +153,7 @@ class Outbox:
             if not await self._send(letter, told):
                 return self._is_abandoned(letter)
         state = "open" if is_opening(alert) else "closed"
-        told = msgspec.structs.replace(told, state=state, step=step_of(alert), wall_ms=_now_ms())
+        told = msgspec.structs.replace(told, state=state, step=step_of(alert), wall_ms=wall_ms())
         await self._told.put(letter.partition, alert.episode, told)
         return True
 
@@ -175,7 +177,7 @@ class Outbox:
         pause_s = min(LONGEST_PAUSE_S, FIRST_PAUSE_S * 2 ** min(letter.tries, 20))
         letter.tries, letter.next_try_s = letter.tries + 1, time.monotonic() + pause_s * random.uniform(0.7, 1)
         if refused:
-            letter.refusals, letter.refused_since_ms = letter.refusals + 1, letter.refused_since_ms or _now_ms()
+            letter.refusals, letter.refused_since_ms = letter.refusals + 1, letter.refused_since_ms or wall_ms()
             return
         self._failures_in_a_row += 1
         if self._failures_in_a_row > self._receiver.at_once:  # holds the slot, so that a long backlog is no flood
@@ -183,13 +185,9 @@ class Outbox:
 
     def _is_abandoned(self, letter: Letter) -> bool:
         """Only an end is ever given up: a start is tried for as long as its episode is open."""
-        if is_opening(letter.alert) or not letter.refusals or _now_ms() - letter.refused_since_ms < GIVE_UP_AFTER_MS:
+        if is_opening(letter.alert) or not letter.refusals or wall_ms() - letter.refused_since_ms < GIVE_UP_AFTER_MS:
             return False
         self._skips["abandoned"].inc()
         place = {"receiver": self._receiver.name, "alert": letter.alert.id}
         _log.error("gave up on an end that the receiver has refused for a day", extra=place)
         return True
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

@@ -1,11 +1,11 @@
 """What a receiver has been told, kept in Kafka so that it outlives this process and follows the partitions."""
 
-import time
 from typing import Final
 
 import msgspec
 
 from ardswatch.processors.times import DAY_MS
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.delivery.paging import Told
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.roles.delivery import DELIVERIES
@@ -40,7 +40,7 @@ class ToldSoFar:
         self._episodes = episodes
 
     def forget_closed(self) -> None:
-        before_ms = time.time() * 1000 - _KEEP_CLOSED_MS
+        before_ms = wall_ms() - _KEEP_CLOSED_MS
         for episode, (partition, told) in list(self._episodes.items()):
             if told.state == "closed" and told.wall_ms < before_ms:
                 del self._episodes[episode]

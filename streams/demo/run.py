@@ -129,7 +129,8 @@ async def _stage(process: Process, subscriber: _Subscriber, films: Sequence[Path
         )
         await asyncio.to_thread(send_film, dicom, process.context.addresses["dicom"])
         try:
-            await asyncio.wait_for(films_drained(process.context.cluster), _FILM_PATIENCE_S)
+            async with asyncio.timeout(_FILM_PATIENCE_S):
+                await films_drained(process.context.cluster)
         except TimeoutError:
             _say(f"{patient}'s film has not been scored yet. It waits in Kafka.")
         if not films:

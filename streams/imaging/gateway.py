@@ -15,6 +15,7 @@ from ardswatch.models.film import dicom
 from ardswatch.models.film.reading import film_of
 from ardswatch.models.film.refusal import Refused, check_length, refusing_damage
 from ardswatch.processors.errors import InputError
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.gateways import answer_counter
 from ardswatch.streams.imaging.receiver import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, Answer, Receiver
 from ardswatch.streams.imaging.reduced import reduced_dicom
@@ -76,7 +77,7 @@ class _Intake:
         self._decoding = threading.Lock()  # bounds memory, and leaves the other cores to the agents
 
     def take(self, data: bytes, sender: str) -> Answer:
-        headers = [(RECEIVED_HEADER, b"%d" % (time.time() * 1000))]
+        headers = [(RECEIVED_HEADER, b"%d" % wall_ms())]
         answer, outcome = Answer(SUCCESS), "accepted"
         try:
             with self._decoding, refusing_damage("DICOM file"):

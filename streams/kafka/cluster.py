@@ -5,7 +5,7 @@ import re
 import ssl
 import time
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import SimpleNamespace
@@ -18,13 +18,14 @@ from aiokafka.partitioner import murmur2
 
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.times import DAY_MS, HOUR_MS, MINUTE_MS
+from ardswatch.streams.kafka.closing import stop_client
 from ardswatch.streams.kafka.topics import EVENTS, MAX_RECORD_BYTES, Topic
 
 SESSION_TIMEOUT_MS = 6000
 """How long a silent process keeps its partitions. Kafka refuses less than 6 s unless it is configured to."""
 HEARTBEAT_MS = 750
 REQUEST_TIMEOUT_MS = 15_000
-_CLOSE_TIMEOUT_S = _COMMIT_TIMEOUT_S = 3
+_COMMIT_TIMEOUT_S = 3
 
 
 class KafkaUnavailableError(ConnectionError):
@@ -139,8 +140,7 @@ class Cluster:
                     await consumer.position(partition)
             yield consumer
         finally:
-            with suppress(TimeoutError):  # leaving the group needs a broker
-                await asyncio.wait_for(consumer.stop(), _CLOSE_TIMEOUT_S)
+            await stop_client(consumer)
 
     async def read(self, topic: Topic) -> AsyncIterator[ConsumerRecord]:
         """All the records that a topic holds now, one partition after another."""

@@ -10,7 +10,6 @@ import logging
 import math
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self, TypeAlias
 
@@ -20,6 +19,7 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
 
 from ardswatch.processors.errors import InputError
+from ardswatch.streams.kafka.closing import stop_client
 from ardswatch.streams.kafka.cluster import REQUEST_TIMEOUT_MS, Cluster, KafkaUnavailableError, key_hash
 from ardswatch.streams.kafka.topics import MAX_RECORD_BYTES, Topic
 
@@ -219,6 +219,4 @@ def _fail(records: deque[_Record] | list[_Record], error: Exception) -> None:
 async def _abandon(client: AIOKafkaProducer) -> None:
     """`stop` alone would wait for unwritten batches, for ever if Kafka is away."""
     client._message_accumulator.fail_all(KafkaError("the producer is closed"))
-    with suppress(TimeoutError, KafkaError):
-        await asyncio.wait_for(client.stop(), 2)
-    await client.client.close()
+    await stop_client(client)

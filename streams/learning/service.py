@@ -61,7 +61,8 @@ async def run(context: Context) -> None:
                 await learner.step(consumer)
         finally:
             with suppress(TimeoutError):
-                await asyncio.wait_for(learner.save(consumer), _LAST_SAVE_S)
+                async with asyncio.timeout(_LAST_SAVE_S):
+                    await learner.save(consumer)
 
 
 def _load(engine: Engine) -> "tuple[Bundle, Drift]":

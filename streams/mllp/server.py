@@ -5,10 +5,10 @@ import logging
 import re
 import socket
 import ssl
-import time
 from collections.abc import Callable, Iterable
 from typing import Final
 
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.formats.decoder import Decoder, routing_key
 from ardswatch.streams.formats.hl7.ack import Verdict, ack_code, header_fields, make_ack
 from ardswatch.streams.formats.hl7.syntax import is_one_bare_message, split_batch
@@ -169,7 +169,8 @@ class MllpServer:
                 self._held_bytes -= held_bytes - framer.held_bytes
                 held_bytes = framer.held_bytes
                 if writer.transport.get_write_buffer_size():
-                    await asyncio.wait_for(writer.drain(), self._stall_s)
+                    async with asyncio.timeout(self._stall_s):
+                        await writer.drain()
                 data = await self._read(reader, self._stall_s if framer.is_mid_frame else None)
         finally:
             self._held_bytes -= held_bytes
@@ -182,13 +183,15 @@ class MllpServer:
         assert task
         self._waiting.add(task)
         try:
-            reading = reader.read(_READ_BYTES)
-            return await (reading if timeout_s is None else asyncio.wait_for(reading, timeout_s))
+            if timeout_s is None:  # the usual case, in which a timer would cost more than the read
+                return await reader.read(_READ_BYTES)
+            async with asyncio.timeout(timeout_s):
+                return await reader.read(_READ_BYTES)
         finally:
             self._waiting.discard(task)
 
     async def _answer(self, received: Frame) -> bytes:
-        raw, now_ms = received.content, time.time_ns() // 1_000_000
+        raw, now_ms = received.content, wall_ms()
         if received.is_whole and is_one_bare_message(raw):
             return (await self._store(raw, now_ms))[1]
         try:

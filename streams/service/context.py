@@ -1,7 +1,6 @@
 """All that a service is given by the process that runs it."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from prometheus_client.metrics import MetricWrapperBase
 from ardswatch.processors.actions import Action
 from ardswatch.processors.events import Event, Tick, patient_key
 from ardswatch.processors.patient import SETTLE_MS
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.cluster import Cluster
 from ardswatch.streams.kafka.producer import Producer
@@ -62,7 +62,7 @@ class Context:
 
     def accept(self, message: bytes, *, key: bytes, received_ms: int = 0) -> asyncio.Future[int]:
         """Write a raw message for the decoder. Acknowledge it only after the future has succeeded."""
-        headers = [(RECEIVED_HEADER, b"%d" % (received_ms or time.time() * 1000))]
+        headers = [(RECEIVED_HEADER, b"%d" % (received_ms or wall_ms()))]
         return self.ingress.send(MESSAGES, message, key=key, headers=headers)
 
     async def publish_events(self, events: Iterable[Event]) -> None:

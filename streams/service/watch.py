@@ -40,7 +40,8 @@ async def run(context: Context) -> None:
     async with context.cluster.consumer() as consumer:
         while True:
             try:
-                await asyncio.wait_for(consumer.end_offsets(context.cluster.topic_partitions(MESSAGES)), _TIMEOUT_S)
+                async with asyncio.timeout(_TIMEOUT_S):
+                    await consumer.end_offsets(context.cluster.topic_partitions(MESSAGES))
                 if context.health.trouble == "unreachable":
                     _log.info("Kafka is back")
                 context.health.ready()

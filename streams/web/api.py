@@ -13,10 +13,11 @@ from fastapi.routing import APIRoute
 
 from ardswatch.processors.actions import Action
 from ardswatch.processors.times import MINUTE_MS
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.kafka.cluster import KafkaUnavailableError
 from ardswatch.streams.web import fhir, history
 from ardswatch.streams.web.audit import AuditBacklogError, Deed, Subject, Visitor
-from ardswatch.streams.web.board import Board, now_ms
+from ardswatch.streams.web.board import Board
 from ardswatch.streams.web.bodies import Alerts, PatientInFull, Patients, Receipt, Wish
 from ardswatch.streams.web.census import Chart, chart_id
 from ardswatch.streams.web.openapi import gives, takes
@@ -111,7 +112,7 @@ async def list_patients(
 ) -> Response:
     """The patients, in order of need."""
     setting = board.setting(request.user)  # first, or a partial list could pass for one that has finished loading
-    rows, units = board.ranking.rows(now_ms()), dict[str, int]()
+    rows, units = board.ranking.rows(wall_ms()), dict[str, int]()
     for row in rows:
         if row.need != "left":
             units[row.unit] = units.get(row.unit, 0) + (row.need == "alert")
@@ -183,7 +184,7 @@ async def _alerts(request: Request, board: Board, chart: str | None, limit: int,
 async def get_risk_assessment(request: Request, board: TheBoard, chart: TheChart) -> Response:
     """The latest risk as a FHIR R4 RiskAssessment."""
     _audit(request, "risk-assessment", [_subject(chart)])
-    row = board.ranking.row(chart, now_ms())
+    row = board.ranking.row(chart, wall_ms())
     return _json(fhir.risk_assessment(row.patient, row.drivers), media_type=fhir.MEDIA_TYPE)
 
 
@@ -210,7 +211,7 @@ async def act(request: Request, board: TheBoard, chart: TheChart) -> Response:
     if not request.user.may_act:
         raise HTTPException(403, "this token is read-only")
     wish = await _wish(request)
-    patient = board.ranking.row(chart, now_ms()).patient
+    patient = board.ranking.row(chart, wall_ms()).patient
     episode = _check(wish, patient)
     lifts = patient.review.kind if wish.kind == "clear" and patient.review else None
     deed = Deed(uuid.uuid4().hex, wish.kind, wish.alert, wish.minutes, board.onset(chart), lifts)
@@ -219,7 +220,7 @@ async def act(request: Request, board: TheBoard, chart: TheChart) -> Response:
     try:  # the audit comes first, so that no action takes effect without its record
         await board.audit.action(visitor, subject, deed)
         await board.publish_action(
-            Action(deed.id, subject.patient, subject.authority, wish.kind, visitor.user, now_ms(), episode, snooze_ms)
+            Action(deed.id, subject.patient, subject.authority, wish.kind, visitor.user, wall_ms(), episode, snooze_ms)
         )
     except KafkaUnavailableError:
         board.audit.failed_action(visitor, subject, deed)
@@ -234,7 +235,8 @@ async def _wish(request: Request) -> Wish:
     if not length.isdecimal() or int(length) > _MOST_BODY_BYTES:
         raise HTTPException(413 if length else 411, f"Content-Length must be {_MOST_BODY_BYTES} or less")
     try:
-        return msgspec.json.decode(await asyncio.wait_for(request.body(), _BODY_TIMEOUT_S), type=Wish)
+        async with asyncio.timeout(_BODY_TIMEOUT_S):
+            return msgspec.json.decode(await request.body(), type=Wish)
     except TimeoutError:
         raise HTTPException(408, "the body did not arrive") from None
     except (msgspec.DecodeError, UnicodeError) as error:

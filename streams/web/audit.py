@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.times import to_datetime
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.delivery.versions import refuse_if_newer
 from ardswatch.streams.kafka.cluster import Cluster
 from ardswatch.streams.kafka.producer import Producer
@@ -110,7 +111,7 @@ def _record(
     resource: str | None = None,
     deed: Deed | None = None,
 ) -> bytes:
-    now = to_datetime(time.time_ns() // 1_000_000)
+    now = to_datetime(wall_ms())
     user, address = visitor
     return msgspec.json.encode(
         AuditRecord(

@@ -1,11 +1,11 @@
 """All that the routes work with."""
 
-import time
 from datetime import datetime
 
 from ardswatch.models.engine import Engine
 from ardswatch.processors.features import latest
 from ardswatch.processors.times import to_datetime
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.imaging.previews import Previews
 from ardswatch.streams.roles.delivery import receivers
 from ardswatch.streams.service.context import Context
@@ -17,10 +17,6 @@ from ardswatch.streams.web.pulse import Pulse, Trouble
 from ardswatch.streams.web.ranking import Ranking
 from ardswatch.streams.web.store import Store
 from ardswatch.streams.web.tokens import User
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Board:
@@ -37,7 +33,7 @@ class Board:
 
     def setting(self, user: User) -> tuple[datetime, list[Trouble], str, bool, float]:
         """The fields of a `Setting`."""
-        return to_datetime(now_ms()), self.pulse.troubles(), *user, self.engine.bundle.policy.threshold
+        return to_datetime(wall_ms()), self.pulse.troubles(), *user, self.engine.bundle.policy.threshold
 
     def pictures(self, chart: Chart) -> list[str]:
         studies = chart.assessment.studies if chart.assessment else ()
@@ -49,7 +45,7 @@ class Board:
         return next(alerted, chart.risk.onset if chart.risk else None)
 
     def in_full(self, chart: Chart, user: User) -> PatientInFull:
-        row, assessment = self.ranking.row(chart, now_ms()), chart.assessment
+        row, assessment = self.ranking.row(chart, wall_ms()), chart.assessment
         full = PatientInFull(*self.setting(user), row.patient, None, None, None, [], row.drivers, [])
         if assessment is None:
             return full

@@ -17,6 +17,7 @@ from ardswatch.processors.assessment import Assessment
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.records import Alert, Risk
 from ardswatch.processors.times import to_ms
+from ardswatch.streams.clock import wall_ms
 from ardswatch.streams.delivery.versions import refuse_if_newer
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.cluster import Cluster
@@ -112,7 +113,7 @@ class Follower:
             await self._store.empty()
             self._progress = {}
             self._census.restore([])
-        recent = await consumer.offsets_for_times(dict.fromkeys(partitions, int(time.time() * 1000) - HISTORY_MS))
+        recent = await consumer.offsets_for_times(dict.fromkeys(partitions, wall_ms() - HISTORY_MS))
         for partition in partitions:
             place, end = self._progress.setdefault(partition, Place(firsts[partition])), ends[partition]
             if partition.topic != self._cluster.name(ALERTS) and place.next < end - 1:
@@ -161,7 +162,7 @@ class Follower:
                         await self._narrow_gap(consumer, partition)
             await self.save()
         while True:  # not before: an older record would bring back a patient who had left
-            await self._store.prune(self._census.forget_old(int(time.time() * 1000)), [])
+            await self._store.prune(self._census.forget_old(wall_ms()), [])
             names = list(self._census.charts)
             for start in range(0, len(names), _PRUNE_AT_ONCE):
                 await self._store.prune([], names[start : start + _PRUNE_AT_ONCE])

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 
 import pytest
 import trustme
@@ -109,3 +110,27 @@ def _pkcs8(pem):
 
     key = forms.load_pem_private_key(pem, None)
     return key.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption())
+
+
+async def test_a_task_that_is_cancelled_while_its_consumer_closes_stops(cluster):
+    """A lost cancellation leaves a service running, with its files locked against the one that replaces it."""
+
+    async def close_and_go_on(closing, closed):
+        async with cluster.consumer(RISK, fetch_max_wait_ms=20):
+            closing.set()
+        closed.set()
+        await asyncio.Event().wait()
+
+    for turns in itertools.count():  # of the event loop, so that every moment of the closing is tried
+        closing, closed = asyncio.Event(), asyncio.Event()
+        task = asyncio.create_task(close_and_go_on(closing, closed))
+        await closing.wait()
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        too_late = closed.is_set()
+        task.cancel()
+        await asyncio.wait([task], timeout=10)
+        assert task.cancelled(), turns
+        if too_late:
+            break
+    assert turns > 1
