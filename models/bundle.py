@@ -1,6 +1,5 @@
 """A trained early-warning model, loaded for use: its risks, its explanations and its alert policy."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,14 +7,16 @@ import numpy as np
 
 from ardswatch.models.manifest import Forecast, Manifest, Route, read_manifest, read_members
 from ardswatch.models.trees import Array, Trees
+from ardswatch.processors.assessing import Method
 from ardswatch.processors.assessment import Assessment
 from ardswatch.processors.errors import InputError
-from ardswatch.processors.features.latest import newest
+from ardswatch.processors.events import FINAL, Event
 from ardswatch.processors.features.sets import FEATURE_SETS
-from ardswatch.processors.features.view import FeatureSet, flatten
+from ardswatch.processors.features.view import FeatureSet
 from ardswatch.processors.policy import Policy
 from ardswatch.processors.records import Driver
-from ardswatch.processors.window import Window
+from ardswatch.processors.rules import Rules
+from ardswatch.processors.ward import assess_stays
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -91,9 +92,8 @@ class Bundle:
 
     def _warm_up(self) -> None:
         """Compile the kernels now, so that the first patient and the first alert do not wait for it."""
-        times, values, ends = flatten(Window())
-        latest = newest(times, values, ends, 0, math.nan, math.nan, math.nan, math.nan)
-        rows = self.features.kernel(times, values, ends, latest, 0, 0.0)[None]
+        assess_stays([[Event("", "", 0, [(0, 0, 60.0, FINAL, 0)])]], Method(Rules(), self.features))
+        rows = np.zeros((1, len(self._names)))
         for trees in self.members.values():
             trees.predict(rows)
             trees.shap(rows)

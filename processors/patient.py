@@ -3,7 +3,7 @@
 import zlib
 
 from ardswatch.processors.assessing import Method, assess, status_of
-from ardswatch.processors.assessment import Assessment
+from ardswatch.processors.describing import Describer
 from ardswatch.processors.events import FINAL, RETRACTED, Event, Merge, Notice, Reading
 from ardswatch.processors.filing import FACT, LATE_RESULT, MOVED, NEW, URGENT, WATCHED, file_notice, file_readings
 from ardswatch.processors.hypoxaemia import History
@@ -27,7 +27,7 @@ _BLIND = ("insufficient_data", "stale")
 class Patient:
     __slots__ = ("_method", "_out", "_stagger_ms", "state", "window")
 
-    def __init__(self, state: PatientState, method: Method, out: list[Assessment]) -> None:
+    def __init__(self, state: PatientState, method: Method, out: Describer) -> None:
         self.state = state
         self.window = Window()
         self._method = method
@@ -67,7 +67,7 @@ class Patient:
             self.assess("discharged" if state.stay.discharged_ms is not None else None)
 
     def assess(self, status: Status | None = None, forgotten: bool = False) -> None:
-        self._out.append(assess(self.state, self.window, self._method, status, forgotten))
+        assess(self.state, self.window, self._method, status, forgotten, self._out)
 
     def deadline_ms(self) -> int:
         """The wall time from which `lapse` has something to do."""

@@ -6,20 +6,18 @@ from msgspec import Struct, field
 
 from ardswatch.processors.assessment import Detection
 from ardswatch.processors.events import RETRACTED, Location, Reading
+from ardswatch.processors.features.latest import BUILD
 from ardswatch.processors.hypoxaemia import History
 from ardswatch.processors.records import Status
 from ardswatch.processors.studies import Studies
 from ardswatch.processors.times import NEVER_MS
-from ardswatch.processors.variables import ID
-
-_BUILD = tuple(ID[name] for name in ("age", "male", "height", "weight"))
 
 
 class Facts(Struct, array_like=True):
     """The newest age, sex, height and weight, as (time_ms, status, value) by variable."""
 
     newest: dict[int, tuple[int, int, float]] = field(default_factory=dict)
-    build: tuple[float, ...] = (math.nan,) * len(_BUILD)  # the four values as the kernels take them
+    build: tuple[float, ...] = (math.nan,) * len(BUILD)  # the four values as the kernels take them
 
     def add(self, time_ms: int, variable: int, value: float, status: int) -> bool:
         """True if the value changed."""
@@ -30,7 +28,7 @@ class Facts(Struct, array_like=True):
         self.newest[variable] = new
         if old and old[2] == new[2]:
             return False
-        self.build = tuple(math.nan if (fact := self.get(each)) is None else float(fact) for each in _BUILD)
+        self.build = tuple(math.nan if (fact := self.get(each)) is None else float(fact) for each in BUILD)
         return True
 
     def readings(self) -> list[Reading]:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ardswatch.processors.assessing import Method
 from ardswatch.processors.assessment import Assessment
+from ardswatch.processors.describing import Describer
 from ardswatch.processors.events import Event, Merge, Tick, patient_key
 from ardswatch.processors.patient import SETTLE_MS, Patient
 from ardswatch.processors.snapshots import HEADER_PREFIX, Change, Snapshot, hour_key
@@ -21,7 +22,7 @@ class Ward:
     def __init__(self, method: Method) -> None:
         self.patients: dict[str, Patient] = {}
         self._method = method
-        self._assessments: list[Assessment] = []
+        self._assessments = Describer(method.features)
         self.forwards: list[Event] = []
         self._with_open_instant: dict[str, Patient] = {}
         rules = method.rules
@@ -65,10 +66,8 @@ class Ward:
 
     def drain(self) -> tuple[list[Assessment], list[Event]]:
         """The assessments made since the last call, and events that merged patients pass on to their survivors."""
-        assessments, forwards = self._assessments[:], self.forwards
-        self._assessments.clear()
-        self.forwards = []
-        return assessments, forwards
+        forwards, self.forwards = self.forwards, []
+        return self._assessments.drain(), forwards
 
     def changes(self) -> list[Change]:
         """What to write to the changelog, in this order, once all that was drained is durable."""

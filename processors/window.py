@@ -10,8 +10,8 @@ Six hours beyond the 96 are kept so that the oldest gas still finds its FiO2 and
 import math
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterator
+from itertools import compress, groupby
 
 import msgspec
 
@@ -33,9 +33,23 @@ _decode_hour = msgspec.msgpack.Decoder(list[tuple[int, bytes, bytes, bytes]]).de
 
 
 class Window:
-    """Three parallel arrays for each variable, in time order. A tag holds a row's status and source rank."""
+    """Three parallel arrays for each variable, in time order. A tag holds a row's status and source rank.
 
-    __slots__ = ("changed_hours", "fine_since_ms", "horizon_ms", "tags", "times", "values", "voided")
+    A `reader` has yet to read the rows up to `read_until_ms`. It is called before anything but a newer row is written.
+    """
+
+    __slots__ = (
+        "_crowded",
+        "changed_hours",
+        "fine_since_ms",
+        "horizon_ms",
+        "read_until_ms",
+        "reader",
+        "tags",
+        "times",
+        "values",
+        "voided",
+    )
 
     def __init__(self) -> None:
         self.times = [array("q") for _ in VARIABLES]
@@ -44,6 +58,9 @@ class Window:
         self.voided = Voided()
         self.horizon_ms = self.fine_since_ms = NEVER_MS
         self.changed_hours: set[int] = set()
+        self.reader: Callable[[], None] | None = None
+        self.read_until_ms = NEVER_MS
+        self._crowded: set[int] = set()  # the variables that may have two rows in one hour
 
     @property
     def whole_since_ms(self) -> int:
@@ -64,25 +81,34 @@ class Window:
             return False
         times, values, tags = self.times[variable], self.values[variable], self.tags[variable]
         tag = status << STATUS_SHIFT | source
-        last_ms = times[-1] if times else NEVER_MS
-        slot_ms = time_ms - time_ms % SLOT_MS
-        # The middle two branches are what `_insert` would do with values that come in order, only faster.
-        if time_ms <= last_ms or time_ms < self.fine_since_ms:
+        last_ms, hour = times[-1] if times else NEVER_MS, time_ms // HOUR_MS
+        if time_ms <= last_ms or time_ms < self.fine_since_ms or time_ms <= self.read_until_ms:
             return self._insert(variable, (time_ms, value, tag))
-        if last_ms < slot_ms:
-            times.append(time_ms)
-            values.append(value)
-            tags.append(tag)
-        elif tag == tags[-1] and (
-            (cadence := CADENCES[variable]) is _SIGNAL
-            or (cadence is _SETTING and len(times) > 1 and times[-2] >= slot_ms and values[-2] == values[-1] == value)
-        ):
-            times[-1] = time_ms
-            values[-1] = value
-        else:
-            return self._insert(variable, (time_ms, value, tag))
-        self.changed_hours.add(time_ms // HOUR_MS)
+        # The rest is what `_insert` would do with values that come in order, only faster.
+        if last_ms // HOUR_MS == hour:
+            if last_ms >= (slot_ms := time_ms - time_ms % SLOT_MS):
+                cadence = CADENCES[variable]
+                repeats = cadence is _SETTING and len(times) > 1 and times[-2] >= slot_ms
+                if tag != tags[-1] or not (cadence is _SIGNAL or (repeats and values[-2] == values[-1] == value)):
+                    return self._insert(variable, (time_ms, value, tag))
+                if last_ms <= self.read_until_ms:
+                    self.release()
+                times[-1] = time_ms
+                values[-1] = value
+                self.changed_hours.add(hour)
+                return True
+            self._crowded.add(variable)
+        times.append(time_ms)
+        values.append(value)
+        tags.append(tag)
+        self.changed_hours.add(hour)
         return True
+
+    def release(self) -> None:
+        """Let the reader read now."""
+        reader, self.reader, self.read_until_ms = self.reader, None, NEVER_MS
+        if reader:
+            reader()
 
     def latest(self, variable: int, time_ms: int, max_age_ms: int) -> tuple[int, float] | None:
         """The (time, value) in force at a time. The oldest allowed age is within the limit."""
@@ -116,15 +142,17 @@ class Window:
         aged_since_ms = self.fine_since_ms
         self.fine_since_ms = fine_since_ms = clock_ms - clock_ms % _TIDY_EVERY_MS - _FINE_MS
         self.drop_before(self.whole_since_ms - PAIRING_MS)
-        for variable, times in enumerate(self.times):
+        for variable in self._crowded:
+            times = self.times[variable]
             if len(times) > 1 and times[1] < fine_since_ms and times[-1] >= aged_since_ms:
                 self._coarsen(variable, bisect_left(times, aged_since_ms), bisect_left(times, fine_since_ms))
 
     def drop_before(self, time_ms: int) -> None:
         self.horizon_ms = max(self.horizon_ms, time_ms)
-        self.voided.drop_before(time_ms)
-        for variable, times in enumerate(self.times):
-            if times and times[0] < time_ms:
+        if self.voided.versions:
+            self.voided.drop_before(time_ms)
+        for variable, times in compress(enumerate(self.times), self.times):
+            if times[0] < time_ms:
                 self._replace(variable, 0, bisect_left(times, time_ms), [])
 
     def pack_hour(self, hour: int) -> bytes | None:
@@ -143,6 +171,7 @@ class Window:
             self.times[variable].frombytes(times)
             self.values[variable].frombytes(values)
             self.tags[variable].extend(tags)
+            self._crowded.add(variable)
 
     def _insert(self, variable: int, new: Row) -> bool:
         time_ms, value, tag = new
@@ -168,6 +197,7 @@ class Window:
         if kept == rows or new not in kept:
             return False
         self._replace(variable, start, stop, kept)
+        self._crowded.add(variable)
         return True
 
     def _retract(self, time_ms: int, variable: int, value: float) -> bool:
@@ -202,6 +232,7 @@ class Window:
         )
 
     def _replace(self, variable: int, start: int, stop: int, rows: list[Row]) -> None:
+        self.release()
         times = array("q", [row[0] for row in rows])
         self.changed_hours.update([time_ms // HOUR_MS for time_ms in self.times[variable][start:stop] + times])
         self.times[variable][start:stop] = times

@@ -34,7 +34,7 @@ _LEVEL_IDS, _AGE_IDS, _MEAN_IDS = (tuple(ID[name] for name in names) for names i
 
 
 @njit(cache=True, inline="always")
-def charting(times: Ints, values: Floats, ends: Ints, latest: Features, out: Features) -> None:
+def charting(times: Ints, values: Floats, spans: Ints, latest: Features, out: Features) -> None:
     """Fill `out`, which starts as NaN. Means run back from a variable's own newest value."""
     at = 0
     for variable in _LEVEL_IDS:
@@ -45,7 +45,7 @@ def charting(times: Ints, values: Floats, ends: Ints, latest: Features, out: Fea
         out[at] = latest[variable, 1] if latest[variable, 1] < OLDEST_H else np.float32(OLDEST_H)
         at += 1
     for variable in _MEAN_IDS:
-        start, stop = ends[variable - 1], ends[variable]
+        start, stop = spans[variable, 0], spans[variable, 1]
         row, total = stop, 0.0
         for span_h in SPANS_H:
             while row > start and times[stop - 1] - times[row - 1] < span_h * HOUR_MS:

@@ -56,11 +56,11 @@ def _bins(times: Ints, values: Floats, start: int, stop: int, clock_ms: int, out
 
 
 @njit(cache=True)
-def _kernel(times: Ints, values: Floats, ends: Ints, latest: Features, clock_ms: int, hours_in_unit: float) -> Features:
-    out, medians = np.full(_WIDTH, np.nan, np.float32), np.empty(BINS)
+def _fill(times: Ints, values: Floats, spans: Ints, latest: Features, clock_ms: int, out: Features) -> None:
+    medians = np.empty(BINS)
     at = 0
     for variable in _IDS:
-        count = _bins(times, values, ends[variable - 1] if variable else 0, ends[variable], clock_ms, medians)
+        count = _bins(times, values, spans[variable, 0], spans[variable, 1], clock_ms, medians)
         if count:
             bins = medians[:count]
             low, high = bins.min(), bins.max()
@@ -77,6 +77,15 @@ def _kernel(times: Ints, values: Floats, ends: Ints, latest: Features, clock_ms:
     if not np.isnan(age):
         out[at + 3 :] = 0
         out[at + 3 + int(age >= 41) + int(age >= 61) + int(age >= 81)] = 1
+
+
+@njit(cache=True)
+def _kernel(
+    times: Ints, values: Floats, spans: Ints, latest: Features, clocks_ms: Ints, hours_in_unit: Floats
+) -> Features:
+    out = np.full((len(clocks_ms), _WIDTH), np.nan, np.float32)
+    for at, clock_ms in enumerate(clocks_ms):
+        _fill(times, values, spans[at], latest[at], clock_ms, out[at])
     return out
 
 

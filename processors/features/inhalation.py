@@ -22,10 +22,9 @@ _IDS, _TEMPERATURE = tuple(ID[name] for name in _SIGNS), ID["temperature"]
 
 
 @njit(cache=True)
-def _kernel(times: Ints, values: Floats, ends: Ints, latest: Features, clock_ms: int, hours_in_unit: float) -> Features:
-    out = np.full(9, np.nan, np.float32)
+def _fill(times: Ints, values: Floats, spans: Ints, clock_ms: int, out: Features) -> None:
     for at, variable in enumerate(_IDS):
-        start, row = ends[variable - 1] if variable else 0, ends[variable]
+        start, row = spans[variable, 0], spans[variable, 1]
         low, high, total, count = np.inf, -np.inf, 0.0, 0
         while row > start and clock_ms - times[row - 1] < SPAN_H * HOUR_MS:
             stop, hour = row, (clock_ms - times[row - 1]) // HOUR_MS
@@ -36,6 +35,15 @@ def _kernel(times: Ints, values: Floats, ends: Ints, latest: Features, clock_ms:
             low, high, total, count = min(low, median), max(high, median), total + median, count + 1
         if count:
             out[3 * at], out[3 * at + 1], out[3 * at + 2] = low, total / count, high
+
+
+@njit(cache=True)
+def _kernel(
+    times: Ints, values: Floats, spans: Ints, latest: Features, clocks_ms: Ints, hours_in_unit: Floats
+) -> Features:
+    out = np.full((len(clocks_ms), 9), np.nan, np.float32)
+    for at, clock_ms in enumerate(clocks_ms):
+        _fill(times, values, spans[at], clock_ms, out[at])
     return out
 
 

@@ -102,9 +102,9 @@ _inlined = njit(cache=True, inline="always")
 
 
 @_inlined
-def _span(times: Ints, ends: Ints, variable: int, clock_ms: int) -> tuple[int, int]:
+def _span(times: Ints, spans: Ints, variable: int, clock_ms: int) -> tuple[int, int]:
     """A variable's rows of the last 96 h. The window holds a few hours more, by an amount that varies."""
-    start, stop = ends[variable - 1] if variable else 0, ends[variable]
+    start, stop = spans[variable, 0], spans[variable, 1]
     while start < stop and clock_ms - times[start] > WINDOW_MS:
         start += 1
     return start, stop
@@ -134,10 +134,10 @@ def _smoothed(times: Ints, values: Floats, start: int, row: int, scratch: Floats
 
 
 @_inlined
-def _signals(times: Ints, values: Floats, ends: Ints, clock_ms: int, out: Features) -> None:
+def _signals(times: Ints, values: Floats, spans: Ints, clock_ms: int, out: Features) -> None:
     scratch = np.empty(_MOST_SLOTS)
     for number, variable in enumerate(_SIGNAL_IDS):
-        start, stop = _span(times, ends, variable, clock_ms)
+        start, stop = _span(times, spans, variable, clock_ms)
         if start == stop:
             continue
         at, row, level, recent, earlier, total = 5 * number, stop - 1, 0.0, 0.0, 0.0, 0.0
@@ -171,8 +171,8 @@ def _oxygen_at(
 
 
 @_inlined
-def _oxygenation(times: Ints, values: Floats, ends: Ints, clock_ms: int, out: Features) -> None:
-    fio2s, flows = _span(times, ends, _FIO2, clock_ms), _span(times, ends, _FLOW, clock_ms)
+def _oxygenation(times: Ints, values: Floats, spans: Ints, clock_ms: int, out: Features) -> None:
+    fio2s, flows = _span(times, spans, _FIO2, clock_ms), _span(times, spans, _FLOW, clock_ms)
     fio2, flow, charted_ms = _oxygen_at(times, values, fio2s, flows, clock_ms)
     out[_AT_OXYGEN + 3] = _age_h(times[fio2s[1] - 1] if fio2s[0] < fio2s[1] else NEVER_MS, clock_ms)
     if charted_ms != NEVER_MS:
@@ -188,7 +188,7 @@ def _oxygenation(times: Ints, values: Floats, ends: Ints, clock_ms: int, out: Fe
             total += fio2
         out[_AT_OXYGEN + 1], out[_AT_OXYGEN + 2], out[_AT_OXYGEN + 5] = fio2, total / 4, flow
 
-    start, stop = _span(times, ends, _PAO2, clock_ms)
+    start, stop = _span(times, spans, _PAO2, clock_ms)
     count, total, lowest, newest_ms = 0, 0.0, np.inf, NEVER_MS
     if start < stop:
         out[_AT_PF] = values[stop - 1]
@@ -211,12 +211,12 @@ def _age_h(charted_ms: int, clock_ms: int) -> float:
 
 
 @_inlined
-def _support(times: Ints, values: Floats, ends: Ints, clock_ms: int, out: Features) -> None:
+def _support(times: Ints, values: Floats, spans: Ints, clock_ms: int, out: Features) -> None:
     """Support is a PEEP of 5 or more, or ventilation by tube or mask."""
     first_ms, on_ms, off_ms = clock_ms - FIRST_DAYS_H * HOUR_MS, NEVER_MS, NEVER_MS
     began = False
     for variable in (_PEEP, _VENTILATED, _NIV):
-        start, stop = _span(times, ends, variable, clock_ms)
+        start, stop = _span(times, spans, variable, clock_ms)
         if start == stop:
             continue
         least = 4.5 if variable == _PEEP else 1.0  # a measured PEEP of 5 wavers
@@ -235,11 +235,11 @@ def _support(times: Ints, values: Floats, ends: Ints, clock_ms: int, out: Featur
 
 
 @_inlined
-def _gases(times: Ints, ends: Ints, clock_ms: int, out: Features) -> None:
+def _gases(times: Ints, spans: Ints, clock_ms: int, out: Features) -> None:
     """How closely the team is watching. Some feeds carry only a gas's PaCO2."""
     out[_AT_GASES], out[_AT_GASES + 1 : _AT_GASES + 4] = FIRST_DAYS_H, 0
     for variable in (_PAO2, _PACO2):
-        start, stop = ends[variable - 1], ends[variable]
+        start, stop = spans[variable, 0], spans[variable, 1]
         if start < stop:
             out[_AT_GASES] = min(out[_AT_GASES], (clock_ms - times[stop - 1]) / HOUR_MS)
             for number, span_h in enumerate((3, 6, 12)):
@@ -247,22 +247,35 @@ def _gases(times: Ints, ends: Ints, clock_ms: int, out: Features) -> None:
                 out[_AT_GASES + 1 + number] = max(out[_AT_GASES + 1 + number], count)
 
 
-@njit(cache=True, error_model="numpy")
-def _kernel(times: Ints, values: Floats, ends: Ints, latest: Features, clock_ms: int, hours_in_unit: float) -> Features:
-    out = np.full(_WIDTH, np.nan, np.float32)
-    _signals(times, values, ends, clock_ms, out)
+@_inlined
+def _fill(
+    times: Ints, values: Floats, spans: Ints, latest: Features, clock_ms: int, hours_in_unit: float, out: Features
+) -> None:
+    _signals(times, values, spans, clock_ms, out)
     for number, variable in enumerate(_RESULT_IDS):
         if latest[variable, 1] <= WINDOW_MS / HOUR_MS:
             out[_AT_RESULTS + number] = latest[variable, 0]
-    _oxygenation(times, values, ends, clock_ms, out)
-    _support(times, values, ends, clock_ms, out)
-    _gases(times, ends, clock_ms, out)
+    _oxygenation(times, values, spans, clock_ms, out)
+    _support(times, values, spans, clock_ms, out)
+    _gases(times, spans, clock_ms, out)
     out[_AT_FACTS], out[_AT_FACTS + 1] = latest[AGE, 0], latest[WEIGHT, 0]
     out[_AT_FACTS + 2] = latest[WEIGHT, 0] / (latest[HEIGHT, 0] / 100) ** 2
     if np.isnan(hours_in_unit):  # no admission was sent, so the oldest value marks it
-        hours_in_unit = (clock_ms - times.min()) / HOUR_MS
+        hours_in_unit = 0.0
+        for variable in range(len(spans)):
+            if spans[variable, 0] < spans[variable, 1]:
+                hours_in_unit = max(hours_in_unit, (clock_ms - times[spans[variable, 0]]) / HOUR_MS)
     out[_AT_FACTS + 3] = min(max(hours_in_unit, 0), WINDOW_MS / HOUR_MS)
-    charting(times, values, ends, latest, out[_AT_FACTS + 4 :])
+    charting(times, values, spans, latest, out[_AT_FACTS + 4 :])
+
+
+@njit(cache=True, error_model="numpy")
+def _kernel(
+    times: Ints, values: Floats, spans: Ints, latest: Features, clocks_ms: Ints, hours_in_unit: Floats
+) -> Features:
+    out = np.full((len(clocks_ms), _WIDTH), np.nan, np.float32)
+    for at, clock_ms in enumerate(clocks_ms):
+        _fill(times, values, spans[at], latest[at], clock_ms, hours_in_unit[at], out[at])
     return out
 
 

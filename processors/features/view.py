@@ -1,4 +1,4 @@
-"""A window as flat arrays, which compiled feature kernels read."""
+"""Windows as flat arrays, which compiled feature kernels read."""
 
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
@@ -6,16 +6,15 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ardswatch.processors.window import Window
-
 Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 Features: TypeAlias = NDArray[np.float32]
 
-Kernel: TypeAlias = Callable[[Ints, Floats, Ints, Features, int, float], Features]
-"""(times, values, ends, latest, clock_ms, hours in the unit) -> one value for each name.
+Kernel: TypeAlias = Callable[[Ints, Floats, Ints, Features, Ints, Floats], Features]
+"""(times, values, spans, latest, clocks_ms, hours in the unit) -> a row for each instant, with a value for each name.
 
-Variable v's rows are `ends[v - 1]` up to `ends[v]`, oldest first. `latest` is described in `latest.py`.
+At instant i, variable v's rows of `times` and `values` are `spans[i, v, 0]` up to `spans[i, v, 1]`, oldest first.
+`latest` is described in `latest.py`.
 """
 
 
@@ -37,12 +36,3 @@ class FeatureSet(NamedTuple):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
-
-
-def flatten(window: Window) -> tuple[Ints, Floats, Ints]:
-    """The times, the values and each variable's number of rows."""
-    return (
-        np.frombuffer(b"".join(filter(None, window.times)), np.int64),
-        np.frombuffer(b"".join(filter(None, window.values)), np.float64),
-        np.fromiter(map(len, window.tags), np.int64, len(window.tags)),
-    )
