@@ -1,6 +1,7 @@
 """A trained early-warning model, loaded for use: its risks, its explanations and its alert policy."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -104,8 +105,9 @@ def log_odds(
 ) -> list[Array | None]:
     """For each forecast, each of its routes' log odds for each row: minus infinity where the route does not apply."""
 
+    @cache
     def lacking(features: tuple[str, ...]) -> Array:
-        return np.asarray(np.isnan(rows[:, [names.index(name) for name in features]]).all(axis=1))
+        return np.asarray(np.isnan(rows.take([names.index(name) for name in features], 1)).all(axis=1))
 
     routes = [route for forecast in forecasts for route in forecast or ()]
     applies = {

@@ -1,7 +1,7 @@
 """A sum of decision trees, whoever fitted them: its stored form, its predictions and its exact SHAP values.
 
-Predicting here takes a third of XGBoost's time in batches and a fiftieth for one row, and the service starts without
-importing XGBoost. The tests hold both results to XGBoost's own.
+Both are several times faster here than in XGBoost, for one row or many, and the service starts without importing it.
+The tests hold both results to XGBoost's own.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,9 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 _Limits: TypeAlias = dict[int, tuple[float, float, bool, float]]
 """For each feature on a path: (at least, under, whether a missing value passes, the share of cases that pass)."""
+_NO_LIMITS = (-np.inf, np.inf, True, 1.0)
+_LEAST_SHARE = 1e-9
+_BLOCK = 128  # rows or leaves: few enough that the work stays in the fastest cache
 
 
 class Tree(msgspec.Struct):
@@ -36,48 +39,42 @@ class Tree(msgspec.Struct):
             if children[0] >= 0 and not (node < min(children) and max(children) < size and self.cover[node] > 0):
                 raise ValueError("a tree's nodes do not form a tree")
 
-    def paths(self) -> Iterator[tuple[int, int, _Limits]]:
-        """Each leaf with its depth and the limits that lead to it."""
-        waiting: list[tuple[int, int, _Limits]] = [(0, 0, {})]
+    def paths(self) -> Iterator[tuple[int, _Limits]]:
+        """Each leaf with the limits that lead to it."""
+        waiting: list[tuple[int, _Limits]] = [(0, {})]
         while waiting:
-            node, depth, limits = waiting.pop()
+            node, limits = waiting.pop()
             if self.left[node] < 0:
-                yield node, depth, limits
+                yield node, limits
                 continue
             feature, split, missing_left = self.feature[node], self.split[node], bool(self.missing_left[node])
-            low, high, missing, share = limits.get(feature, (-np.inf, np.inf, True, 1.0))
+            low, high, missing, share = limits.get(feature, _NO_LIMITS)
             for child, passing in (
                 (self.left[node], (low, min(high, split), missing and missing_left)),
                 (self.right[node], (max(low, split), high, missing and not missing_left)),
             ):
                 reached = share * self.cover[child] / self.cover[node]
-                waiting.append((child, depth + 1, limits | {feature: (*passing, reached)}))
+                waiting.append((child, limits | {feature: (*passing, reached)}))
 
 
 class Trees:
     def __init__(self, trees: Sequence[Tree], width: int) -> None:
         self.trees, self.width = list(trees), width
-        sizes = [len(tree.left) for tree in trees]
-        self._roots = np.cumsum([0, *sizes[:-1]]).astype(np.uint32)
+        self._sizes = np.array([len(tree.left) for tree in trees])
         left, right, feature, split, missing_left, _ = (
             np.concatenate(column) for column in zip(*map(msgspec.structs.astuple, trees), strict=True)
         )
         if feature.min() < 0 or feature.max() >= width:
             raise ValueError("a tree uses a feature that the bundle does not list")
-        # A leaf leads to itself, so every walk takes the same number of steps and none has to branch.
-        children = np.column_stack([left, right]) + np.repeat(self._roots, sizes)[:, None]
-        self._children = np.where(left[:, None] < 0, np.arange(len(left))[:, None], children).astype(np.uint32).ravel()
-        self._columns = (feature + width * (missing_left == 0)).astype(np.uint32)
+        # An input is a feature with a stand-in for missing values, which sends them left or right.
+        inputs, input_of_node = np.unique(2 * feature + (missing_left == 0), return_inverse=True)
+        self._inputs = inputs // 2, np.where(inputs % 2, np.inf, -np.inf).astype(np.float32)
+        self._nodes = np.column_stack([left, right, input_of_node]).astype(np.int32)
         self._splits = split.astype(np.float32)
-        self._depth, nodes = 0, self._roots
-        while len(nodes := nodes[left[nodes] >= 0]):
-            self._depth, nodes = self._depth + 1, np.unique(children[nodes])
 
     def predict(self, rows: Array) -> Array:
         """The sum of the trees for each row of float32 features. A row's result does not depend on the others."""
-        sums: Array = _walk(
-            _checked(rows, self.width), self._roots, self._children, self._columns, self._splits, self._depth
-        )
+        sums: Array = _sum(_checked(rows, self.width), *self._inputs, self._sizes, self._nodes, self._splits)
         return sums
 
     def shap(self, rows: Array) -> Array:
@@ -87,17 +84,19 @@ class Trees:
 
     @cached_property
     def _leaves(self) -> tuple[Array, ...]:
-        leaves = [(tree.split[leaf], limits) for tree in self.trees for leaf, _, limits in tree.paths()]
-        lengths = [len(limits) for _, limits in leaves]
-        steps = np.array([(at, *limit) for _, limits in leaves for at, limit in limits.items()]).reshape(-1, 5)
-        points, weights = np.polynomial.legendre.leggauss(max(1, (max(lengths) + 1) // 2))
+        """Arrays of steps by leaves. Short paths are filled up with steps that every case passes."""
+        leaves = [(tree.split[leaf], limits) for tree in self.trees for leaf, limits in tree.paths()]
+        depth = max(len(limits) for _, limits in leaves) or 1
+        filling = [(0, *_NO_LIMITS)] * depth
+        steps = [[*((at, *limit) for at, limit in limits.items()), *filling][:depth] for _, limits in leaves]
+        feature, low, high, missing, share = np.ascontiguousarray(np.array(steps, np.float32).T)
+        points, weights = np.polynomial.legendre.leggauss((depth + 1) // 2)
         return (
-            np.array([output for output, _ in leaves], np.float64),
-            np.cumsum([0, *lengths]).astype(np.uint32),
-            steps[:, 0].astype(np.uint32),
-            np.ascontiguousarray(steps[:, 1:], np.float32),
-            (points + 1) / 2,
-            weights / 2,
+            np.array([output for output, _ in leaves], np.float32),
+            feature.astype(np.uint32),
+            np.stack([low, high, missing, share.clip(_LEAST_SHARE)]),
+            ((points + 1) / 2).astype(np.float32),
+            (weights / 2).astype(np.float32),
         )
 
 
@@ -110,47 +109,70 @@ def _checked(rows: Array, width: int) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _walk(rows: Array, roots: Array, children: Array, columns: Array, splits: Array, depth: int) -> Array:
-    count, width = rows.shape
-    sums, filled, nodes = np.empty(count), np.empty(2 * width, np.float32), np.empty_like(roots)
-    for row in range(count):
-        for column in range(width):  # one copy sends missing values left, and the other right
-            value = rows[row, column]
-            filled[column], filled[width + column] = (-np.inf, np.inf) if np.isnan(value) else (value, value)
-        nodes[:] = roots
-        for _ in range(depth):
-            for tree in range(len(nodes)):
-                node = nodes[tree]
-                nodes[tree] = children[np.uint64(2) * node + np.uint64(filled[columns[node]] >= splits[node])]
-        total = 0.0
-        for node in nodes:
-            total += splits[node]
-        sums[row] = total
+def _sum(rows: Array, features: Array, stand_ins: Array, sizes: Array, nodes: Array, splits: Array) -> Array:
+    """Works out every node, from the leaves up, for a block of rows. With no branches, the rows go side by side."""
+    count, sums = len(rows), np.zeros(len(rows))
+    filled, outputs = np.empty((len(features), _BLOCK), np.float32), np.empty((sizes.max(), _BLOCK), np.float32)
+    for start in range(0, count, _BLOCK):
+        block = min(_BLOCK, count - start)
+        for column, stand_in in enumerate(stand_ins):
+            values = rows[start:, features[column]]
+            for row in range(block):
+                filled[column, row] = stand_in if np.isnan(values[row]) else values[row]
+        root, totals = 0, sums[start:]
+        for size in sizes:
+            for number in range(size):
+                node = np.uint64(size - 1 - number)
+                at = np.uint64(root) + node
+                split = splits[at]
+                if nodes[at, 0] < 0:
+                    for row in range(block):
+                        outputs[node, row] = split
+                else:
+                    left, right, column = np.uint64(nodes[at, 0]), np.uint64(nodes[at, 1]), np.uint64(nodes[at, 2])
+                    for row in range(block):
+                        under, over = outputs[left, row], outputs[right, row]
+                        outputs[node, row] = over if filled[column, row] >= split else under
+            for row in range(block):
+                totals[row] += outputs[0, row]
+            root += size
     return sums
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _shap(
-    rows: Array, outputs: Array, ends: Array, features: Array, limits: Array, points: Array, weights: Array
-) -> Array:
+def _shap(rows: Array, outputs: Array, features: Array, limits: Array, points: Array, weights: Array) -> Array:
     """A leaf gives feature i: output × (passed_i - share_i) × ∫ Π_{j≠i} (share_j + t (passed_j - share_j)) dt.
 
-    The integrand is a polynomial, so Gauss-Legendre quadrature over t in 0..1 is exact.
+    The integrand is a polynomial, so Gauss-Legendre quadrature over t in 0..1 is exact. The leaves go side by side.
     """
-    values, gaps = np.zeros(rows.shape), np.empty(len(features))
+    low, high, missing, share = limits[0], limits[1], limits[2], limits[3]
+    depth, leaves = features.shape
+    values, products = np.zeros(rows.shape), np.empty(_BLOCK, np.float32)
+    gaps, integrals = np.empty((depth, _BLOCK), np.float32), np.empty((depth, _BLOCK), np.float32)
     for row in range(len(rows)):
-        for step in range(len(features)):
-            value = rows[row, features[step]]
-            passed = ((value >= limits[step, 0]) & (value < limits[step, 1])) | (
-                np.isnan(value) & (limits[step, 2] > 0)
-            )
-            gaps[step] = passed - limits[step, 3]
-        for leaf in range(len(outputs)):
-            for at in range(len(points)):
-                point, product = points[at], outputs[leaf] * weights[at]
-                for step in range(ends[leaf], ends[leaf + 1]):
-                    product *= limits[step, 3] + point * gaps[step]
-                if product:
-                    for step in range(ends[leaf], ends[leaf + 1]):
-                        values[row, features[step]] += product * gaps[step] / (limits[step, 3] + point * gaps[step])
+        for start in range(0, leaves, _BLOCK):
+            block, first = min(_BLOCK, leaves - start), np.uint64(start)
+            for step in range(depth):
+                for leaf in range(block):
+                    gaps[step, leaf] = rows[row, features[step, first + np.uint64(leaf)]]
+                for leaf in range(block):
+                    value, at = gaps[step, leaf], first + np.uint64(leaf)
+                    passed = ((value >= low[step, at]) & (value < high[step, at])) | (
+                        np.isnan(value) & (missing[step, at] > 0)
+                    )
+                    gaps[step, leaf], integrals[step, leaf] = np.float32(passed) - share[step, at], 0
+            for number, point in enumerate(points):
+                for leaf in range(block):
+                    products[leaf] = outputs[first + np.uint64(leaf)] * weights[number]
+                for step in range(depth):
+                    for leaf in range(block):
+                        products[leaf] *= share[step, first + np.uint64(leaf)] + point * gaps[step, leaf]
+                for step in range(depth):
+                    for leaf in range(block):
+                        integrals[step, leaf] += products[leaf] / (
+                            share[step, first + np.uint64(leaf)] + point * gaps[step, leaf]
+                        )
+            for leaf in range(block):
+                for step in range(depth):
+                    values[row, features[step, first + np.uint64(leaf)]] += gaps[step, leaf] * integrals[step, leaf]
     return values

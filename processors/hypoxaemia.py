@@ -58,12 +58,13 @@ class History(Struct, array_like=True):
     spo2_due_ms: int = FOREVER_MS
 
     def refresh(self, window: Window, rules: Rules) -> None:
-        gas_times = window.times[_PAO2]
-        judged_ms = max(
-            gas_times[-1] if gas_times else NEVER_MS, self.verdicts[-1].time_ms if self.verdicts else NEVER_MS
-        )
         with_sf = rules.definition != "berlin" and self.spo2_due_ms < FOREVER_MS
-        if self.gases_due_ms <= judged_ms or with_sf:
+        gas_times, due_ms = window.times[_PAO2], self.gases_due_ms
+        if (
+            with_sf
+            or (gas_times and due_ms <= gas_times[-1])
+            or (self.verdicts and due_ms <= self.verdicts[-1].time_ms)
+        ):
             since_ms = {
                 "pf": max(self.gases_due_ms, self.open_since_ms),
                 "sf": max(self.spo2_due_ms, self.open_since_ms),

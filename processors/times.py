@@ -16,7 +16,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 def to_datetime(time_ms: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=time_ms)
+    return _EPOCH + _MILLISECOND * time_ms
 
 
 def to_ms(moment: datetime) -> int:

@@ -40,6 +40,7 @@ class Window:
 
     __slots__ = (
         "_crowded",
+        "_oldest_ms",
         "changed_hours",
         "fine_since_ms",
         "horizon_ms",
@@ -61,6 +62,7 @@ class Window:
         self.reader: Callable[[], None] | None = None
         self.read_until_ms = NEVER_MS
         self._crowded: set[int] = set()  # the variables that may have two rows in one hour
+        self._oldest_ms = NEVER_MS  # no row is older
 
     @property
     def whole_since_ms(self) -> int:
@@ -151,9 +153,12 @@ class Window:
         self.horizon_ms = max(self.horizon_ms, time_ms)
         if self.voided.versions:
             self.voided.drop_before(time_ms)
-        for variable, times in compress(enumerate(self.times), self.times):
-            if times[0] < time_ms:
-                self._replace(variable, 0, bisect_left(times, time_ms), [])
+        if self._oldest_ms < time_ms:
+            self._oldest_ms = self.fine_since_ms  # only `_insert` adds an older row
+            for variable, times in compress(enumerate(self.times), self.times):
+                self._oldest_ms = min(self._oldest_ms, times[0])
+                if times[0] < time_ms:
+                    self._replace(variable, 0, bisect_left(times, time_ms), [])
 
     def pack_hour(self, hour: int) -> bytes | None:
         """One hour since the epoch as bytes, or None if it is empty."""
@@ -198,6 +203,7 @@ class Window:
             return False
         self._replace(variable, start, stop, kept)
         self._crowded.add(variable)
+        self._oldest_ms = min(self._oldest_ms, time_ms)
         return True
 
     def _retract(self, time_ms: int, variable: int, value: float) -> bool:

@@ -2,12 +2,12 @@
 
 from contextlib import ExitStack
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
-import pyarrow.json
 import pyarrow.parquet
 
 from ardswatch.models.engine import Engine
@@ -63,11 +63,11 @@ def score_to_files(
 
 def _score_chunk(engine: Engine, chunk: Stays) -> tuple[pa.Table, bytes]:
     _, risks, alerts = engine.score(chunk)
-    if not risks:
-        return RISK_COLUMNS.empty_table(), b""
-    table = pyarrow.json.read_json(
-        pa.BufferReader(_as_lines(risks)),
-        pyarrow.json.ReadOptions(use_threads=False),
-        pyarrow.json.ParseOptions(RISK_COLUMNS, unexpected_field_behavior="ignore"),
-    )
-    return table, _as_lines(alerts)
+    return pa.Table.from_struct_array(_as_columns(risks, pa.struct(RISK_COLUMNS))), _as_lines(alerts)
+
+
+def _as_columns(values: list[Any], kind: pa.DataType) -> pa.Array:
+    if not pa.types.is_struct(kind):
+        return pa.array(values, kind)
+    columns = [_as_columns(list(map(attrgetter(field.name), values)), field.type) for field in kind]
+    return pa.StructArray.from_arrays(columns, fields=list(kind))
