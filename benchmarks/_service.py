@@ -22,6 +22,7 @@ from ardswatch.streams.kafka.cluster import Cluster
 from ardswatch.streams.kafka.producer import Producer
 from ardswatch.streams.kafka.topics import MESSAGES
 from ardswatch.streams.roles import declared
+from benchmarks._commands import PROGRAM
 
 START_MS = 1_773_148_500_000
 REPLAYED = {"monitors": {"application": "BEDHUB", "mode": "replay"}}
@@ -127,7 +128,7 @@ def served(cluster: Cluster, *roles: str, replayed: bool = False) -> Iterator[tu
             f"--config={config}",
             "--log-level=warning",
         ]
-        with python("-c", "from ardswatch.cli.main import main; main()", "serve", *options) as process:
+        with python(str(PROGRAM), "serve", *options) as process:
             yield process, json.loads(process.stdout.readline())
 
 

@@ -31,6 +31,7 @@ from ardswatch.streams.kafka.producer import Producer
 from ardswatch.streams.kafka.topics import ALERTS, ASSESSMENTS, RISK
 from ardswatch.streams.roles import declared
 from ardswatch.streams.tables import read_stays
+from benchmarks._commands import PROGRAM
 
 PATIENTS, HOURS = 2000, 96
 _LONGEST_TASK = """() => {
@@ -76,8 +77,7 @@ def board(cluster, folder):
         "--http-port=0",
         "--log-level=error",
     ]
-    program = [sys.executable, "-P", "-c", "from ardswatch.cli.main import main; main()", "serve", *options]
-    with subprocess.Popen(program, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([PROGRAM, "serve", *options], stdout=subprocess.PIPE) as process:
         try:
             yield json.loads(process.stdout.readline())["http"], psutil.Process(process.pid)
         finally:

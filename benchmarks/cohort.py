@@ -1,46 +1,24 @@
 """How `cohort` grows with ten times the stays, and the reader of event tables beside pandas."""
 
-import os
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import polars as pl
-import psutil
 
 from ardswatch.processors.events import FINAL, Event
 from ardswatch.processors.units import converter
 from ardswatch.processors.variables import ID
 from ardswatch.streams.demo_stays import DEMO_STAYS
 from ardswatch.streams.tables import read_stays
-
-ICU = Path(__file__).resolve().parents[2] / "shared" / "data" / "icu"
-_COLUMNS = ("work", "peer", "unit", "ours", "theirs", "ratio", "target")
-
-
-class Usage(NamedTuple):
-    cpu_s: float
-    wall_s: float
-    peak_mb: float  # of all processes together
+from benchmarks._commands import COLUMNS, ICU, PROGRAM, Usage, metered
 
 
 def run_cohort(table: Path, out: Path) -> Usage:
-    command = [Path(sys.executable).with_name("ardswatch"), "cohort", table, "--out", out]
-    before, start_s, peak_bytes = os.times(), time.monotonic(), 0
-    with psutil.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak_bytes = max(peak_bytes, sum(one.memory_info().rss for one in [process, *process.children(True)]))
-            time.sleep(0.1)
-    assert process.returncode == 0
-    after = os.times()
-    cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
-    return Usage(cpu_s, time.monotonic() - start_s, peak_bytes / 1e6)
+    return metered(PROGRAM, "cohort", table, "--out", out)
 
 
 def scaling(source: Path, folder: Path) -> list[tuple[Any, ...]]:
@@ -94,7 +72,7 @@ def reading(source: Path) -> tuple[Any, ...]:
 def measure(source: Path = ICU / "eicu_demo.parquet") -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         rows = [*scaling(source, Path(folder)), reading(ICU / "challenge2012_a.parquet")]
-    return [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
+    return [dict(zip(COLUMNS, row, strict=True)) for row in rows]
 
 
 if __name__ == "__main__":

@@ -2,13 +2,13 @@
 
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-PROGRAM = Path(sys.executable).with_name("ardswatch")
-STAYS = Path(__file__).resolve().parents[2] / "shared/data/icu/challenge2012_a.parquet"
+from benchmarks._commands import ICU, PROGRAM
+
+STAYS = ICU / "challenge2012_a.parquet"
 MESSAGE = (
     "MSH|^~\\&|HUB||||20260310081700-0500||ORU^R01|1|P|2.6\rPID|1||1^^^H^MR\rOBR|1\r"
     "OBX|1|NM|2703-7^pO2^LN||8.4|kPa|||||F\r"

@@ -3,10 +3,8 @@
 import random
 import statistics
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import hl7
@@ -19,6 +17,7 @@ from ardswatch.streams.formats.decoder import Decoder, Profiles
 from ardswatch.streams.formats.hl7.reader import Hl7Reader
 from ardswatch.streams.formats.hl7.structure import ABSENT, Order, Subject
 from ardswatch.streams.formats.hl7.timestamps import format_timestamp
+from benchmarks._commands import PROGRAM
 
 START_MS = 1_773_148_500_000
 _ARRIVAL_MS = 2 * START_MS
@@ -124,11 +123,10 @@ def _cpu_us(read: Callable[[bytes, int], object], messages: Sequence[bytes]) -> 
 def _command_s(message: bytes) -> float:
     def once() -> float:
         started_s = time.perf_counter()
-        done = subprocess.run([program, "decode", "-"], input=message, capture_output=True, check=True)
+        done = subprocess.run([PROGRAM, "decode", "-"], input=message, capture_output=True, check=True)
         assert done.stdout.count(b'"observation"') == len(_RESULTS)
         return time.perf_counter() - started_s
 
-    program = Path(sys.executable).with_name("ardswatch")
     return statistics.median(once() for _ in range(_ROUNDS))
 
 

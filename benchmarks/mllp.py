@@ -27,6 +27,7 @@ from ardswatch.streams.kafka.cluster import Cluster
 from ardswatch.streams.kafka.topics import MESSAGES
 from ardswatch.streams.mllp.framing import frame
 from ardswatch.streams.roles import declared
+from benchmarks._commands import PROGRAM
 from benchmarks.hl7_decode import monitor_messages
 
 CONNECTIONS = 50
@@ -89,7 +90,7 @@ def measure() -> list[dict[str, Any]]:
         clusters = [Cluster(broker.address, prefix) for prefix in ("ours.", "theirs.")]
         for cluster in clusters:
             cluster.ensure_topics(declared("TOPICS"), partitions=2)
-        serve = ["-c", "from ardswatch.cli.main import main; main()", "serve", "--role=mllp", "--log-level=error"]
+        serve = [str(PROGRAM), "serve", "--role=mllp", "--log-level=error"]
         place = [f"--kafka={broker.address}", "--topic-prefix=ours.", f"--data-dir={folder}/data"]
         with (
             _gateway(*serve, *place, "--mllp-port=0", "--http-port=0") as ours,

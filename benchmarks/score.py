@@ -1,47 +1,23 @@
 """`score` on 20,336 stays beside pandas and XGBoost, each as a whole command that may use all cores."""
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
-import psutil
 import xgboost
 
 from ardswatch.models.bundle import SHIPPED, Bundle
 from ardswatch.models.trees import Trees
+from ardswatch.streams.demo_stays import DEMO_STAYS
+from benchmarks._commands import COLUMNS, ICU, PROGRAM, metered
 
-ICU = Path(__file__).resolve().parents[2] / "shared" / "data" / "icu"
-_COLUMNS = ("work", "peer", "unit", "ours", "theirs", "ratio", "target")
 _PEER = "pandas and XGBoost"
 _NO_PARENT = 2**31 - 1
-
-
-class Usage(NamedTuple):
-    cpu_s: float
-    wall_s: float
-    peak_mb: float  # of all processes together
-
-
-def run(*command: Any) -> Usage:
-    before, start_s, peak_bytes = os.times(), time.monotonic(), 0
-    with psutil.Popen(command, stderr=subprocess.DEVNULL, cwd=Path(__file__).parents[1]) as process:
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak_bytes = max(peak_bytes, sum(one.memory_info().rss for one in [process, *process.children(True)]))
-            time.sleep(0.1)
-    assert process.returncode == 0, command
-    after = os.times()
-    cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
-    return Usage(cpu_s, time.monotonic() - start_s, peak_bytes / 1e6)
 
 
 def for_xgboost(trees: Trees) -> str:
@@ -82,11 +58,15 @@ def measure(source: Path = ICU / "challenge2019_a.parquet") -> list[dict[str, An
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shutil.copy(SHIPPED / "manifest.json", folder)
-        for member, trees in Bundle().members.items():  # which also leaves the kernels compiled
+        for member, trees in Bundle().members.items():
             (folder / f"{member}.json").write_text(for_xgboost(trees))
-        program = Path(sys.executable).with_name("ardswatch")
-        ours = run(program, "score", source, "--risks", folder / "ours.parquet", "--alerts", folder / "alerts.jsonl")
-        theirs = run(sys.executable, "-m", "benchmarks.score_with_pandas", source, folder, folder / "theirs.parquet")
+        metered(PROGRAM, "score", DEMO_STAYS, "--risks", folder / "ours.parquet")  # a first run compiles the kernels
+        ours = metered(
+            PROGRAM, "score", source, "--risks", folder / "ours.parquet", "--alerts", folder / "alerts.jsonl"
+        )
+        theirs = metered(
+            sys.executable, "-m", "benchmarks.score_with_pandas", source, folder, folder / "theirs.parquet"
+        )
         check_agreement(folder / "ours.parquet", folder / "theirs.parquet")
     work = f"`score` on {source.stem}"
     rows = [
@@ -103,7 +83,7 @@ def measure(source: Path = ICU / "challenge2019_a.parquet") -> list[dict[str, An
             None,
         ),
     ]
-    return [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
+    return [dict(zip(COLUMNS, row, strict=True)) for row in rows]
 
 
 if __name__ == "__main__":

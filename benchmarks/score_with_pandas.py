@@ -13,27 +13,17 @@ import numpy as np
 import pandas as pd
 import xgboost
 
+from ardswatch.processors.features.charting import AGES, GAPS, LEVELS, MEANS
 from ardswatch.processors.variables import VARIABLES
 
 HOUR = pd.Timedelta(hours=1)
 WINDOW = 96 * HOUR
 LAGS_H = (0, 1, 2, 4, 6, 8, 12, 16, 20)
 SIGNALS = {"spo2": 1, "resp_rate": 1, "heart_rate": 1, "temperature": 10, "sbp": 1, "map": 1}
-RESULTS = ("gcs", "ph", "paco2", "lactate", "bicarbonate", "creatinine", "bun", "wbc", "platelets", "albumin", "pao2")
-CHARTED_LEVELS = ("sodium", "potassium", "glucose", "bilirubin", "hematocrit", "sao2", "urine_output", "dbp")
-CHARTED_AGES = (
-    "fio2",
-    "ventilated",
-    "gcs",
-    "urine_output",
-    "ph",
-    "lactate",
-    "creatinine",
-    "hematocrit",
-    "glucose",
-    "sao2",
+RESULTS = (
+    *("gcs", "ph", "paco2", "lactate", "bicarbonate", "creatinine", "bun", "wbc", "platelets", "albumin", "pao2"),
+    *("sao2", "sodium", "potassium", "glucose", "bilirubin", "hematocrit"),
 )
-CHARTED_MEANS = ("gcs", "urine_output", "ph", "paco2", "pao2", "fio2")
 FACTS = ("age", "male", "height", "weight")
 
 
@@ -56,13 +46,15 @@ def signal(grid: pd.DataFrame, rows: pd.DataFrame, name: str) -> pd.DataFrame:
     levels = pd.DataFrame({lag_h: latest(rows, rows, lag_h).value if lag_h else rows.value for lag_h in LAGS_H}).ffill(
         axis=1
     )
-    recent = levels[[0, 1, 2]].mean(axis=1)
+    recent, last_6h = levels[[0, 1, 2]].mean(axis=1), levels[[0, 1, 2, 4, 6]].to_numpy()
     found = {
         name: levels[0],
         f"{name}_6h_ago": levels[6],
         f"{name}_mean_3h": recent,
         f"{name}_mean_24h": levels.mean(axis=1),
         f"{name}_change": recent - levels[[4, 6, 8]].mean(axis=1),
+        f"{name}_spread_6h": np.ptp(last_6h, axis=1),
+        f"{name}_spread_24h": np.ptp(levels.to_numpy(), axis=1),
     }
     return latest(grid, rows[["patient", "time"]].assign(**found))[list(found)]
 
@@ -134,12 +126,18 @@ def gas_pace(grid: pd.DataFrame, series: dict[str, pd.DataFrame]) -> pd.DataFram
 
 
 def charting(grid: pd.DataFrame, series: dict[str, pd.DataFrame]) -> dict[str, pd.Series]:
-    found = {name: latest(grid, series[name]).value for name in CHARTED_LEVELS}
-    for name in CHARTED_AGES:
+    found = {name: latest(grid, series[name]).value for name in LEVELS}
+    for name in AGES:
         found[f"{name}_charted_h"] = ((grid.time - latest(grid, series[name]).charted) / HOUR).clip(upper=24).fillna(24)
-    for name in CHARTED_MEANS:
+    for name in MEANS:
         means = {f"{name}_charted_mean_{span}": rolling(series[name], span, "mean") for span in ("6h", "24h")}
+        means[f"{name}_charted_lowest_24h"] = rolling(series[name], "24h", "min")
+        means[f"{name}_charted_highest_24h"] = rolling(series[name], "24h", "max")
         found |= latest(grid, series[name][["patient", "time"]].assign(**means), within=72 * HOUR)[list(means)]
+    for name in GAPS:
+        gaps_h = series[name].groupby("patient").time.diff() / HOUR
+        gaps = series[name][["patient", "time"]].assign(value=gaps_h.where(gaps_h < 24))
+        found[f"{name}_charted_gap_h"] = latest(grid, gaps, within=72 * HOUR).value
     return found
 
 

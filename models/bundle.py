@@ -8,16 +8,12 @@ import numpy as np
 
 from ardswatch.models.manifest import Forecast, Manifest, Route, read_manifest, read_members
 from ardswatch.models.trees import Array, Trees
-from ardswatch.processors.assessing import Method
 from ardswatch.processors.assessment import Assessment
 from ardswatch.processors.errors import InputError
-from ardswatch.processors.events import FINAL, Event
 from ardswatch.processors.features.sets import FEATURE_SETS
 from ardswatch.processors.features.view import FeatureSet
 from ardswatch.processors.policy import Policy
 from ardswatch.processors.records import Driver
-from ardswatch.processors.rules import Rules
-from ardswatch.processors.ward import assess_stays
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -39,7 +35,13 @@ class Bundle:
         self.topics = tuple(dict.fromkeys(feature.topic for feature in self.features.features))
         self._names = self.features.names
         self._in_topic = np.array([[each.topic == topic for topic in self.topics] for each in self.features.features])
-        self._warm_up()
+
+    def warm_up(self) -> None:
+        """Compile the trees' kernels and lay out their leaves now, so that the first alert does not wait for it."""
+        rows = np.zeros((1, len(self._names)))
+        for trees in self.members.values():
+            trees.predict(rows)
+            trees.shap(rows)
 
     def risks(self, rows: Array) -> tuple[Array | None, Array | None]:
         """`risk` and `risk_sf` for rows of features."""
@@ -90,14 +92,6 @@ class Bundle:
         background = self.features.background
         rank = background.index(driver.feature) + 1 if driver.feature in background else 0
         return driver.contribution < _LEAST_TO_LEAD, rank
-
-    def _warm_up(self) -> None:
-        """Compile the kernels now, so that the first patient and the first alert do not wait for it."""
-        assess_stays([[Event("", "", 0, [(0, 0, 60.0, FINAL, 0)])]], Method(Rules(), self.features))
-        rows = np.zeros((1, len(self._names)))
-        for trees in self.members.values():
-            trees.predict(rows)
-            trees.shap(rows)
 
 
 def log_odds(

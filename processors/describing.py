@@ -67,7 +67,7 @@ class Describer:
         assessments, builds = zip(*chain.from_iterable(self._copied), strict=True)
         self._copied, self._times, self._values, self._counts = [], bytearray(), bytearray(), []
 
-        clocks_ms = np.array([each.clock_ms for each in assessments], np.int64)
+        clocks_ms = np.array([each.clock_ms for each in assessments], np.float64).astype(np.int64)  # cannot raise
         build_rows = np.fromiter(chain.from_iterable(builds), np.float64).reshape(len(builds), -1)
         spans, latest, newest_ms = newest(times, values, counts, instants_of_copy, clocks_ms, build_rows)
         feature_rows = [b""] * len(assessments)

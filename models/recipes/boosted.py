@@ -40,27 +40,34 @@ class _Member(NamedTuple):
     rounds: int
     eta: float
     max_depth: int = 4
-    colsample_bytree: float = 0.5
+    colsample_bynode: float = 0.2
     fade_h: int = 2 * _BLUR_H
     with_charting: bool = False
+    with_fio2_age: bool = True
 
 
-_MEMBERS = {"pf": _Member(260, 0.05), "sf": _Member(160, 0.1), "charted": _Member(300, 0.04, 6, 0.25, 18, True)}
+_MEMBERS = {
+    "pf": _Member(300, 0.05),
+    "sf": _Member(200, 0.1),
+    # Some units chart FiO2 by the hour and others only with a gas, so its age can mislead elsewhere.
+    "sf_ageless": _Member(200, 0.1, with_fio2_age=False),
+    "charted": _Member(500, 0.03, 6, 0.1, 20, with_charting=True),
+}
 _CHARTED_FROM_HOUR = 3  # onsets on arrival follow other patterns, and cost accuracy later
 
 
 def _fit(examples: pl.DataFrame) -> Fit:
     # Every gas that meets the criterion teaches, and not just a stay's first.
     before_a_gas = pl.col("followed") & ~pl.col("hypoxaemic")
-    by_hand = np.isnan(examples["features"].to_numpy()[:, [TRENDS.names.index(name) for name in _BEDSIDE_FEED]])
+    by_hand = pl.all_horizontal(_feature(name).is_nan() for name in _BEDSIDE_FEED)
     # Single hours without an oximeter occur in any cohort, and are too few to learn from.
     hand_charted = (pl.col("by_hand").mean().over("cohort") > 0.5) & (pl.col("hour") >= _CHARTED_FROM_HOUR)
     tasks = {
         "pf": (before_a_gas, pl.col("next_met_h")),
-        "sf": (at_risk("sf", first_hour=0), pl.col("lead_sf")),
+        **dict.fromkeys(("sf", "sf_ageless"), (at_risk("sf", first_hour=0), pl.col("lead_sf"))),
         "charted": (before_a_gas & hand_charted, pl.col("next_met_h")),
     }
-    outcomes = examples.drop("features").with_row_index("at").with_columns(by_hand=by_hand.all(axis=1))
+    outcomes = examples.with_columns(by_hand=by_hand).drop("features").with_row_index("at")
     members, routes = {}, {}
     for name, (usable, lead_h) in tasks.items():
         member = _MEMBERS[name]
@@ -72,7 +79,7 @@ def _fit(examples: pl.DataFrame) -> Fit:
             routes[name] = Route(intercept, {name: 1.0})
     settings = {name: _MEMBERS[name]._asdict() for name in members}
     record = {"xgboost": xgboost.__version__, "parameters": _PARAMETERS, "members": settings}
-    risk_sf = (routes["sf"],) if "sf" in routes else None
+    risk_sf = (_mixed(routes["sf"], routes["sf_ageless"], 0.5),) if "sf" in routes else None
     if "pf" not in routes:
         return Fit(members, None, risk_sf, record)
     trees = _mixed(routes["pf"], routes["sf"], SF_SHARE) if risk_sf else routes["pf"]
@@ -82,7 +89,7 @@ def _fit(examples: pl.DataFrame) -> Fit:
 def _routes(trees: Route, charted: Route, members: dict[str, Trees], examples: pl.DataFrame) -> Forecast:
     """A route for each kind of feed. Where stays have an oximeter and P/F onsets, add the members that need both."""
     soon = pl.col("lead_pf") <= HORIZON_H
-    has_oximeter = pl.col("features").arr.get(TRENDS.names.index("spo2")).is_not_nan()
+    has_oximeter = _feature("spo2").is_not_nan()
     hours = examples.filter(at_risk("pf", first_hour=0), has_oximeter, (soon & has_oximeter).any().over("cohort"))
     if hours.filter(soon)["stay"].n_unique() < _FEWEST_BEDSIDE_ONSETS:
         return replace(charted, with_none=_BEDSIDE_FEED), replace(trees, with_any=_BEDSIDE_FEED)
@@ -102,6 +109,10 @@ def _routes(trees: Route, charted: Route, members: dict[str, Trees], examples: p
     return (*routes, levelled({"distress": 1.0}, at_stake)) if outcome[at_stake].any() else routes
 
 
+def _feature(name: str) -> pl.Expr:
+    return pl.col("features").arr.get(TRENDS.names.index(name))
+
+
 def _mixed(first: Route, second: Route, share: float) -> Route:
     """`share` is the second's. The two have no member in common."""
     weights = {name: (1 - share) * weight for name, weight in first.weights.items()}
@@ -117,15 +128,20 @@ def _thinned(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _boost(rows: pl.DataFrame, features: Array, member: _Member) -> tuple[Trees, float]:
-    usable = (feature for feature in TRENDS.features if member.with_charting or feature not in CHARTING)
-    columns = [TRENDS.features.index(feature) for feature in usable if feature.effect is not None]
+    columns = [
+        at
+        for at, feature in enumerate(TRENDS.features)
+        if feature.effect is not None
+        and (member.with_charting or feature not in CHARTING)
+        and (member.with_fio2_age or feature.name != "fio2_age_h")
+    ]
     label, weight = rows["label"].to_numpy(), rows["weight"].to_numpy()
     offsets = _cohort_offsets(rows["cohort"].to_numpy(), features, label, weight)
     matrix = xgboost.QuantileDMatrix(
         features[:, columns], label, weight=weight, base_margin=offsets, max_bin=64, nthread=1
     )
     effects = tuple(TRENDS.features[at].effect for at in columns)
-    shape = {"eta": member.eta, "max_depth": member.max_depth, "colsample_bytree": member.colsample_bytree}
+    shape = {"eta": member.eta, "max_depth": member.max_depth, "colsample_bynode": member.colsample_bynode}
     booster = xgboost.train(_PARAMETERS | shape | {"monotone_constraints": effects}, matrix, member.rounds)
     return from_xgboost(booster, columns, len(TRENDS.features)), float(offsets.mean())
 

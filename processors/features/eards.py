@@ -40,7 +40,7 @@ _IDS, _WIDTH = tuple(ID[name] for name in MEASURED), len(_FEATURES)
 _FIO2, _FLOW, _PEEP, _VENTILATED = ID["fio2"], ID["o2_flow"], ID["peep"], ID["ventilated"]
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _bins(times: Ints, values: Floats, start: int, stop: int, clock_ms: int, out: Floats) -> int:
     """Write the medians, newest first, and count them: there are none before the variable's first value."""
     for count in range(BINS):
@@ -55,7 +55,7 @@ def _bins(times: Ints, values: Floats, start: int, stop: int, clock_ms: int, out
     return BINS
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _fill(times: Ints, values: Floats, spans: Ints, latest: Features, clock_ms: int, out: Features) -> None:
     medians = np.empty(BINS)
     at = 0
@@ -79,7 +79,7 @@ def _fill(times: Ints, values: Floats, spans: Ints, latest: Features, clock_ms: 
         out[at + 3 + int(age >= 41) + int(age >= 61) + int(age >= 81)] = 1
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _kernel(
     times: Ints, values: Floats, spans: Ints, latest: Features, clocks_ms: Ints, hours_in_unit: Floats
 ) -> Features:

@@ -21,7 +21,7 @@ _FEATURES = tuple(Feature(f"{short}_96h_6h_{each}", name) for name, short in _SI
 _IDS, _TEMPERATURE = tuple(ID[name] for name in _SIGNS), ID["temperature"]
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _fill(times: Ints, values: Floats, spans: Ints, clock_ms: int, out: Features) -> None:
     for at, variable in enumerate(_IDS):
         start, row = spans[variable, 0], spans[variable, 1]
@@ -37,7 +37,7 @@ def _fill(times: Ints, values: Floats, spans: Ints, clock_ms: int, out: Features
             out[3 * at], out[3 * at + 1], out[3 * at + 2] = low, total / count, high
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _kernel(
     times: Ints, values: Floats, spans: Ints, latest: Features, clocks_ms: Ints, hours_in_unit: Floats
 ) -> Features:

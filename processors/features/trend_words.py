@@ -22,8 +22,11 @@ def describe(topic: str, values: Values) -> str | None:
 def _signal(name: str, values: Values) -> str | None:
     words = course(name, values[f"{name}_6h_ago"], values[name], _NOTABLE_CHANGE[name])
     mean = values[f"{name}_mean_24h"]
-    if words and " is " in words and abs(mean - values[name]) >= _NOTABLE_CHANGE[name]:
-        return f"{words}, and averaged {amount(name, mean)} over the last day"
+    if words and " is " in words:
+        if abs(mean - values[name]) >= _NOTABLE_CHANGE[name]:
+            return f"{words}, and averaged {amount(name, mean)} over the last day"
+        if (spread := values[f"{name}_spread_6h"]) >= 2 * _NOTABLE_CHANGE[name]:
+            return f"{words}, and varied by {amount(name, spread)} in 6 h"
     return words
 
 

@@ -47,6 +47,12 @@ RESULTS = {
     "wbc": 0,
     "platelets": 0,
     "albumin": 0,
+    "sao2": -1,
+    "sodium": 0,
+    "potassium": 0,
+    "glucose": 0,
+    "bilirubin": 0,
+    "hematocrit": 0,
 }
 _FOLLOWED_CLOSELY = ("spo2", "resp_rate")
 
@@ -54,6 +60,7 @@ _FOLLOWED_CLOSELY = ("spo2", "resp_rate")
 def _signal_features(name: str, effect: int) -> list[Feature]:
     close = effect if name in _FOLLOWED_CLOSELY else None
     effects = {"": close, "_6h_ago": None, "_mean_3h": effect, "_mean_24h": effect, "_change": effect}
+    effects |= {"_spread_6h": 0, "_spread_24h": 0}  # a sedated patient on a ventilator hardly varies
     return [Feature(name + suffix, name, each) for suffix, each in effects.items()]  # type: ignore[arg-type]
 
 
@@ -86,7 +93,7 @@ _FEATURES = (
     Feature("hours_in_unit", "admission", -1),
     *CHARTING,
 )
-_WIDTH = len(_FEATURES)
+_WIDTH, _PER_SIGNAL = len(_FEATURES), len(_signal_features("", 0))
 _AT = {feature.name: at for at, feature in enumerate(_FEATURES)}
 _AT_RESULTS, _AT_OXYGEN, _AT_SUPPORT, _AT_PF = _AT["gcs"], _AT["fio2"], _AT["peep"], _AT["pao2"]
 _AT_GASES, _AT_SF, _AT_FACTS = _AT["gas_age_h"], _AT["sf"], _AT["age"]
@@ -140,19 +147,21 @@ def _signals(times: Ints, values: Floats, spans: Ints, clock_ms: int, out: Featu
         start, stop = _span(times, spans, variable, clock_ms)
         if start == stop:
             continue
-        at, row, level, recent, earlier, total = 5 * number, stop - 1, 0.0, 0.0, 0.0, 0.0
+        at, row, level, recent, earlier, total = _PER_SIGNAL * number, stop - 1, 0.0, 0.0, 0.0, 0.0
+        lowest, highest = np.inf, -np.inf
         for lag_h in LAGS_H:
             row = _row_at(times, start, row + 1, times[stop - 1] - lag_h * HOUR_MS)
             if row >= start:  # before the first value, the oldest level found stands in
                 level = np.rint(_smoothed(times, values, start, row, scratch) * _STEPS[number]) / _STEPS[number]
-            total += level
+            total, lowest, highest = total + level, min(lowest, level), max(highest, level)
             if lag_h <= 2:
                 recent += level
             elif lag_h <= 8:
                 earlier += level
             if lag_h == 0 or lag_h == 6:
-                out[at + lag_h // 6] = level
+                out[at + lag_h // 6], out[at + 5] = level, highest - lowest
         out[at + 2], out[at + 3], out[at + 4] = recent / 3, total / len(LAGS_H), (recent - earlier) / 3
+        out[at + 6] = highest - lowest
 
 
 @_inlined

@@ -14,7 +14,7 @@ Kernel: TypeAlias = Callable[[Ints, Floats, Ints, Features, Ints, Floats], Featu
 """(times, values, spans, latest, clocks_ms, hours in the unit) -> a row for each instant, with a value for each name.
 
 At instant i, variable v's rows of `times` and `values` are `spans[i, v, 0]` up to `spans[i, v, 1]`, oldest first.
-`latest` is described in `latest.py`.
+`latest` is described in `latest.py`. A kernel must not raise, as one call serves many patients.
 """
 
 

@@ -59,3 +59,4 @@ def prepare(settings: Settings) -> None:
     ]
     settings.engine = settings.engine or Engine()
     settings.engine.score([stay])
+    settings.engine.bundle.warm_up()

@@ -32,7 +32,7 @@ def test_a_bundle_of_format_1_opens_and_gives_the_same_results():
     [
         (lambda m: {"format": 2}, "format 2, from a newer ardswatch"),
         (lambda m: m | {"feature_set": "trends-9"}, "needs the features 'trends-9'"),
-        (lambda m: m | {"features": [*m["features"][:-1], "shoe_size"]}, "differ in fio2_charted_mean_24h, shoe_size"),
+        (lambda m: m | {"features": [*m["features"][:-1], "shoe_size"]}, "differ in pao2_charted_gap_h, shoe_size"),
         (lambda m: m | {"features": m["features"][::-1]}, "their order differs"),
         (lambda m: m | {"members": m["members"] | {"pf": "0"}}, "pf.json is missing or damaged"),
         (lambda m: m | {"members": {"../pf": "0"}}, "is damaged"),

@@ -7,7 +7,7 @@ import pytest
 from ardswatch.models.bundle import Bundle
 from ardswatch.models.engine import Engine
 from ardswatch.models.examples import collect
-from ardswatch.models.hours import at_risk
+from ardswatch.models.hours import at_risk, person_of
 from ardswatch.models.learning.drift import Drift
 from ardswatch.models.learning.outcomes import Outcomes, Tally
 from ardswatch.models.learning.promotion import promote
@@ -85,15 +85,17 @@ def test_a_promotion_brings_a_2012_model_within_one_and_a_half_times_on_other_pe
     old = {"2012": read_stays(shared / "data/icu/challenge2012_a.parquet")[:300]}
     train(BOOSTED, collect(old, "trends", Rules(), 1), tmp_path / "2012")
     engine = Engine(model=tmp_path / "2012")
-    assessments, _, alerts = engine.score(eicu[::2])
-    promote(engine.bundle, learn(assessments, engine.bundle.policy), tmp_path / "site")
-
-    later = collect({"eicu": eicu[1::2]}, "trends", Rules(), 1).hours.filter(at_risk(), "scored")
-    observed = later.select(pl.col("lead_pf") <= 12).mean().item()
-    before, after = (Bundle(tmp_path / name).risks(later["features"].to_numpy())[0].mean() for name in ("2012", "site"))
+    hours = collect({"eicu": eicu}, "trends", Rules(), 1).hours.filter(at_risk(), "scored")
+    before, after = engine.bundle.risks(hours["features"].to_numpy())[0].sum(), 0
+    observed = (hours["lead_pf"] <= 12).sum()
+    for half in (0, 1):  # each learns for the other, since one half alone has some 25 onsets
+        assessments, _, alerts = engine.score(eicu.where(lambda name, half=half: person_of(name) % 2 == half))
+        promote(engine.bundle, learn(assessments, engine.bundle.policy), tmp_path / f"site{half}")
+        others = hours.filter(pl.col("person") % 2 != half)["features"].to_numpy()
+        after += Bundle(tmp_path / f"site{half}").risks(others)[0].sum()
     assert before / observed > 2.5
     assert 1 / 1.5 < after / observed < 1.5
-    promoted = Engine(model=tmp_path / "site")
+    promoted = Engine(model=tmp_path / "site1")
     assert promoted.bundle.version != engine.bundle.version
     assert [alert.id for alert in promoted.score(eicu[:400:2])[2]] == [
         each.id for each in engine.score(eicu[:400:2])[2]

@@ -1,1 +1,0 @@
-"""The bundle that ships with the package."""
