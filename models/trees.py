@@ -129,10 +129,10 @@ def _sum(rows: Array, features: Array, stand_ins: Array, sizes: Array, nodes: Ar
                     for row in range(block):
                         outputs[node, row] = split
                 else:
-                    left, right, column = np.uint64(nodes[at, 0]), np.uint64(nodes[at, 1]), np.uint64(nodes[at, 2])
+                    left, right, test = np.uint64(nodes[at, 0]), np.uint64(nodes[at, 1]), np.uint64(nodes[at, 2])
                     for row in range(block):
                         under, over = outputs[left, row], outputs[right, row]
-                        outputs[node, row] = over if filled[column, row] >= split else under
+                        outputs[node, row] = over if filled[test, row] >= split else under
             for row in range(block):
                 totals[row] += outputs[0, row]
             root += size

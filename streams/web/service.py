@@ -34,7 +34,8 @@ async def _set_up(context: Context) -> Board:
     if not (is_loopback(settings.http_host) or settings.http_cert or settings.http_proxy_from):
         _log.warning("tokens and patient data cross the network unencrypted: give --http-cert, or put TLS in front")
     engine: Engine = settings.engine or Engine()
-    _, pages = await asyncio.to_thread(lambda: (engine.bundle.warm_up(), pages_router()))
+    await asyncio.to_thread(lambda: engine.bundle.warm_up())
+    pages = await asyncio.to_thread(pages_router)
     context.app.state.board = board = Board(context, engine)
     context.app.include_router(api.router)
     context.app.include_router(pages)

@@ -1,23 +1,15 @@
-"""DenseNet-121 (Huang 2017) that maps opacity cell by cell, and its fine-tuning."""
+"""DenseNet-121 (Huang 2017) that maps opacity cell by cell."""
 
-from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import timm
 import torch
-from numpy.random import Generator
-from PIL import Image, ImageDraw
 from torch import Tensor, nn
-from torch.nn import functional
 
-from ardswatch.models.film.preparation import DENSENET_INPUT_PX, Floats, densenet_input, to_input
-from ardswatch.models.film.training import augmentation
-from ardswatch.models.film.training.examples import Example
-from ardswatch.models.film.training.loop import DEVICE, batch_of, half_precision, optimise
-from ardswatch.models.film.training.recipe import Recipe
+from ardswatch.models.film.preparation import DENSENET_INPUT_PX
+from ardswatch.models.film.training.loop import half_precision
 from ardswatch.processors.errors import InputError
 
 GRID: Final = DENSENET_INPUT_PX // 32
@@ -28,19 +20,32 @@ HALVES: Final = np.stack([_CELLS[:, : GRID // 2].ravel(), _CELLS[:, -(GRID // 2)
 """The cells of the image's left and right halves. The middle column is the mediastinum, and counts for neither."""
 WORST_CELLS: Final = 4
 CLEARER_HALF_WEIGHT: Final = 0.75
+FEATURE_CHANNELS: Final = 1024
 
-_BATCH = 16
-_STEADINESS = 1.5
+
+class Seen(NamedTuple):
+    features: Tensor
+    cells: Tensor  # the logit of an opacity in each
+    findings: Tensor  # the logits of the other findings
+
+
+class Heads(nn.Module):
+    def __init__(self, channels: int, findings: int) -> None:
+        super().__init__()
+        self.opacity = nn.Conv2d(channels, 1, 1)
+        nn.init.zeros_(self.opacity.weight)
+        nn.init.constant_(self.opacity.bias, -3.0)  # type: ignore[arg-type]
+        self.findings = nn.Linear(channels, findings)
+
+    def forward(self, features: Tensor) -> Seen:
+        return Seen(features, self.opacity(features), self.findings(features.mean((2, 3))))
 
 
 class FilmNet(nn.Module):
     def __init__(self, weights: str | None, blocks: int = 4, findings: int = 1) -> None:
         super().__init__()
         self.features = _backbone(weights)
-        self.dropout = nn.Dropout2d(0.2)
-        self.opacity = nn.Conv2d(1024, 1, 1)
-        nn.init.constant_(self.opacity.bias, -2.0)  # type: ignore[arg-type]
-        self.findings = nn.Linear(1024, findings)
+        self.heads = Heads(FEATURE_CHANNELS, findings)
         self.frozen = 0 if blocks == 4 else len(self.up_to(f"denseblock{5 - blocks}"))
         self.features[: self.frozen].requires_grad_(False)
 
@@ -57,16 +62,14 @@ class FilmNet(nn.Module):
         with half_precision():
             return self.features[: self.frozen](centred(image))  # type: ignore[no-any-return]
 
-    def heads(self, trunk: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits of an opacity in each cell, and of the other findings."""
+    def see(self, trunk: Tensor) -> Seen:
         with half_precision():
             features = self.features[self.frozen :](trunk)
-        features = self.dropout(features.float())
-        return self.opacity(features), self.findings(features.mean((2, 3)))
+        return self.heads(features.float())  # type: ignore[no-any-return]
 
     def forward(self, image: Tensor) -> Tensor:
         """The logit of opacities on both sides. The film is also seen in a mirror, which steadies the answer."""
-        cells, mirrored = (self.heads(self.trunk(view))[0] for view in (image, image.flip(3)))
+        cells, mirrored = (self.see(self.trunk(view)).cells for view in (image, image.flip(3)))
         return both(halves((cells + mirrored.flip(3)) / 2))
 
 
@@ -93,9 +96,13 @@ def _backbone(weights: str | None) -> nn.Sequential:
         if weights is not None and not from_hub:
             features.load_state_dict(_grey_features(timm.models.load_state_dict(weights, weights_only=True)))
     except Exception as error:
-        cause = str(error).strip().splitlines()[0][:200]
-        raise InputError(f"{weights} is neither a DenseNet-121 state dict nor a model on the hub: {cause}") from None
+        raise unloadable(f"{weights} is neither a DenseNet-121 state dict nor a model on the hub", error) from None
     return features  # type: ignore[no-any-return]
+
+
+def unloadable(problem: str, error: Exception) -> InputError:
+    cause = str(error).strip().partition("\n")[0][:200]
+    return InputError(f"{problem}: {cause}")
 
 
 def _grey_features(state: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -106,136 +113,3 @@ def _grey_features(state: dict[str, Tensor]) -> dict[str, Tensor]:
     }
     layers = {name.replace("conv.1.", "conv1.").replace("conv.2.", "conv2."): value for name, value in layers.items()}
     return layers | {"conv0.weight": layers["conv0.weight"].sum(1, keepdim=True)}
-
-
-def fit_densenet(examples: Sequence[Example], recipe: Recipe) -> FilmNet:
-    """Pre-train on the other findings if the recipe says so, fine-tune on the opacities, and steady the result."""
-    rng = np.random.default_rng(recipe.seed)
-    torch.manual_seed(recipe.seed)
-    findings = _findings(examples)
-    network = FilmNet(recipe.weights, recipe.blocks, max(len(findings), 1))
-    network.to(DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    @cache
-    def remembered(index: int) -> Tensor:
-        return network.trunk(batch_of([sample(rng, examples[index], recipe)[0]]))[0]
-
-    def loss_on(chosen: np.ndarray, *, pretraining: bool) -> Tensor:
-        batch = [examples[i] for i in chosen]
-        images, sides, cells = zip(*(sample(rng, examples[i], recipe) for i in chosen), strict=True)
-        unchanging = recipe.blocks == 1 and not recipe.augment  # then 50 kB a film saves most of the work
-        trunk = batch_of(map(remembered, chosen)) if unchanging else network.trunk(batch_of(images))
-        outputs = network.heads(trunk)
-        return _loss(outputs, batch, batch_of(sides), batch_of(cells), findings, pretraining=pretraining)
-
-    if recipe.pretraining_steps:
-        pool = np.flatnonzero([bool(example.findings) for example in examples])
-        optimise(
-            network,
-            lambda: loss_on(rng.choice(pool, _BATCH), pretraining=True),
-            steps=recipe.pretraining_steps,
-            rate=recipe.rate,
-            title="other findings",
-        )
-    shares = _shares(examples)
-    optimise(
-        network,
-        lambda: loss_on(rng.choice(len(examples), _BATCH, p=shares), pretraining=False),
-        steps=recipe.steps,
-        rate=recipe.rate,
-        title="opacities",
-    )
-    if recipe.augment and recipe.steady:
-        steady(network, examples, recipe)
-    return network
-
-
-def steady(network: FilmNet, examples: Sequence[Example], recipe: Recipe) -> None:
-    """Show each film twice, as from two scanners, and charge for any difference between the maps (Zheng 2016).
-
-    Without this stage, noise that the eye cannot see moves a score by several hundredths.
-    """
-    rng, shares, findings = np.random.default_rng(recipe.seed + 1), _shares(examples), _findings(examples)
-    network.dropout.p = 0
-
-    def next_loss() -> Tensor:
-        batch = [examples[i] for i in rng.choice(len(examples), _BATCH // 2, p=shares)]
-        views = [_random_view(rng, example) for example in batch]
-        nudged = [tuple(np.add(view, rng.normal(0, 0.002, 6))) for view in views]
-        samples = (sample(rng, e, recipe, view) for e, view in zip(batch * 2, views + nudged, strict=True))
-        images, sides, cells = zip(*samples, strict=True)
-        outputs = network.heads(network.trunk(batch_of(images)))
-        first, second = outputs[0].chunk(2)
-        usual = _loss(outputs, batch * 2, batch_of(sides), batch_of(cells), findings, pretraining=False)
-        return usual + _STEADINESS * functional.mse_loss(first, second)
-
-    optimise(network, next_loss, steps=recipe.steps // 6 + 1, rate=recipe.rate / 4, title="steadying")
-
-
-def _findings(examples: Sequence[Example]) -> list[str]:
-    return sorted({finding for example in examples for finding in example.findings})
-
-
-def _random_view(rng: Generator, example: Example) -> augmentation.View:
-    return augmentation.random_view(rng, example.crop, zoom=(0.92, 1.12), shift=0.05, degrees=12)
-
-
-def _shares(examples: Sequence[Example]) -> np.ndarray:
-    """How often each film is drawn. Rare kinds come more often, so that the view gives less of the label away."""
-    kinds = [f"{example.view} {example.bilateral} {any(example.sides or ())}" for example in examples]
-    _, kind, sizes = np.unique(kinds, return_inverse=True, return_counts=True)
-    weights = sizes[kind] ** -0.5 * [example.bilateral is not None for example in examples]
-    return np.asarray(weights / weights.sum())
-
-
-def sample(
-    rng: Generator, example: Example, recipe: Recipe, view: augmentation.View | None = None
-) -> tuple[Floats, Floats, Floats]:
-    """One view of a film, with the truth for its halves and for its cells (NaN where that is not known)."""
-    crop = example.crop
-    if recipe.augment:
-        view = view or _random_view(rng, example)
-        film = augmentation.with_clutter(rng, example.film) if rng.random() < 0.15 else example.film
-        seen = augmentation.look(augmentation.other_scanner(rng, film), view, DENSENET_INPUT_PX)
-        image = to_input(seen, equalise=recipe.equalise)
-    else:
-        view = (crop.right - crop.left, 0, crop.left, 0, crop.bottom - crop.top, crop.top)
-        image = densenet_input(example.film, crop, equalise=recipe.equalise)
-    sides = np.array(example.sides or (np.nan, np.nan), np.float32)
-    cells = np.full((1, GRID, GRID), np.nan, np.float32)
-    if recipe.boxes and example.boxes is not None:
-        canvas = Image.new("L", (112, 112))
-        for box in example.boxes:
-            ImageDraw.Draw(canvas).rectangle(box.in_pixels(canvas.size), 255)
-        cells[0] = np.asarray(augmentation.look(canvas, view, 8 * GRID).reduce(8)) / 255
-    return image, sides[::-1].copy() if view[0] < 0 else sides, cells
-
-
-def _loss(
-    outputs: tuple[Tensor, Tensor],
-    batch: Sequence[Example],
-    sides: Tensor,
-    cells: Tensor,
-    findings: Sequence[str],
-    *,
-    pretraining: bool,
-) -> Tensor:
-    cell_logits, finding_logits = outputs
-    found = [[name in e.findings if e.findings else np.nan for name in findings or [""]] for e in batch]
-    findings_loss = _where_known(finding_logits, batch_of(np.array(found, np.float32)))
-    if pretraining:
-        return findings_loss
-    bilateral = batch_of(np.array([example.bilateral for example in batch], np.float32))
-    half_logits = halves(cell_logits)
-    return (
-        0.25 * _where_known(both(half_logits), bilateral)
-        + 0.5 * _where_known(half_logits, sides)
-        + 4 * _where_known(cell_logits, cells)
-        + 0.5 * findings_loss
-    )
-
-
-def _where_known(logits: Tensor, truth: Tensor) -> Tensor:
-    known = ~truth.isnan()
-    losses = functional.binary_cross_entropy_with_logits(logits, truth.nan_to_num(), reduction="none")
-    return (losses * known).sum() / known.sum().clamp(min=1)

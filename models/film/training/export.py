@@ -82,15 +82,18 @@ def film_graph(network: densenet.FilmNet, calibration: Sequence[Floats], platt: 
     graph.add("Div", graph.add("Add", distances, f"{distances}:1"), 2, output="strangeness")
     features = int8.transition(layers.transition3, int8.block(layers.denseblock3, features))
     last = graph.add("Relu", int8.restored(int8.block(layers.denseblock4, features), layers.norm5))  # type: ignore[arg-type]
-    assert network.opacity.bias is not None
+    assert network.heads.opacity.bias is not None
     maps = graph.add(
-        "Split", graph.conv(last, array(network.opacity.weight) / 2, [0], network.opacity), axis=0, outputs=2
+        "Split",
+        graph.conv(last, array(network.heads.opacity.weight) / 2, [0], network.heads.opacity),
+        axis=0,
+        outputs=2,
     )
     evidence = graph.add("Add", maps, _mirrored(graph, f"{maps}:1"))
     # The logit is a weighted mean of this map's cells, so its gradient, averaged over each channel of `last`, is a
     # multiple of that channel's weight: the rectified map is Grad-CAM (Selvaraju 2017), with no backward pass.
     graph.add("Relu", evidence, output="heatmap")
-    logit = _both_halves(graph, graph.add("Add", evidence, array(network.opacity.bias)))
+    logit = _both_halves(graph, graph.add("Add", evidence, array(network.heads.opacity.bias)))
     graph.add("Sigmoid", graph.add("Add", graph.add("Mul", logit, platt.slope), platt.intercept), output="bilateral")
     return graph
 

@@ -19,6 +19,7 @@ from ardswatch.models.film.refusal import Refused
 from ardswatch.models.film.screening import find_chest
 from ardswatch.models.film.training import densenet, export
 from ardswatch.models.film.training.examples import Example, divided
+from ardswatch.models.film.training.finetuning import fit_densenet, sample
 from ardswatch.models.film.training.loop import batch_of, half_precision
 from ardswatch.models.film.training.lungs import fit_lungs
 from ardswatch.models.film.training.recipe import Recipe
@@ -53,7 +54,7 @@ def train_film(examples: Sequence[Example], out: Path, recipe: Recipe) -> dict[s
     chests = _cropped(examples, out)
     fitting, validation, test = divided(chests, one_in=10)
     _check_labels(fitting, validation, recipe)
-    network = densenet.fit_densenet(fitting, recipe)
+    network = fit_densenet(fitting, recipe)
     return {"left_out": len(examples) - len(chests)} | finish_film(network, fitting, validation, test, out, recipe)
 
 
@@ -71,7 +72,7 @@ def finish_film(
     platt = _platt(logits["validation"], labelled["validation"])
     rng = np.random.default_rng(recipe.seed)
     varied = [  # of every source, and half of them as another scanner might have made them
-        densenet.sample(rng, fitting[index], recipe._replace(augment=rng.random() < 0.5))[0]
+        sample(rng, fitting[index], recipe._replace(augment=rng.random() < 0.5))[0]
         for index in rng.permutation(len(fitting))[:_FAMILIAR_FILMS]
     ]
     familiar = export.Familiar.fitted(_mid_level_features(network, varied))
@@ -92,7 +93,7 @@ def compare_steps(examples: Sequence[Example], recipe: Recipe) -> Iterator[dict[
     fitting, validation, _ = divided(_cropped([example for example in examples if not example.test], SHIPPED), one_in=5)
     _check_labels(fitting, validation, recipe)
     validation = _labelled(validation)
-    plain = recipe._replace(blocks=1, augment=False, steady=False, pretraining_steps=0)
+    plain = recipe._replace(blocks=1, augment=False, teacher=None, pretraining_steps=0)
     trials = {
         "plain": plain,
         "no equalisation": plain._replace(equalise=False),
@@ -101,11 +102,13 @@ def compare_steps(examples: Sequence[Example], recipe: Recipe) -> Iterator[dict[
         "augmentation": plain._replace(augment=True),
         "augmentation, two blocks": plain._replace(augment=True, blocks=2),
     }
+    if recipe.teacher:
+        trials["augmentation, two blocks, teacher"] = plain._replace(augment=True, blocks=2, teacher=recipe.teacher)
     if any(example.findings for example in fitting):
         trials["pre-training"] = plain._replace(pretraining_steps=recipe.pretraining_steps or recipe.steps)
     for name, trial in trials.items():
         seen = [[e if trial.crop else replace(e, crop=WHOLE_FILM) for e in some] for some in (fitting, validation)]
-        logits = _logits(densenet.fit_densenet(seen[0], trial), seen[1], trial)
+        logits = _logits(fit_densenet(seen[0], trial), seen[1], trial)
         yield {"trial": name} | film_figures(validation, expit(logits))
 
 

@@ -12,6 +12,7 @@ from ardswatch.models.film.scorer import FilmScorer
 from ardswatch.processors.errors import InputError
 
 torch = pytest.importorskip("torch", reason="needs the train-film extra")
+timm = pytest.importorskip("timm", reason="needs the train-film extra")
 
 
 def train(*arguments):
@@ -40,8 +41,6 @@ def few(film_rows):
 
 
 def test_train_film_from_a_state_dict_gives_a_repository_that_scores_as_pytorch_does(tmp_path, few):
-    import timm
-
     torch.manual_seed(0)
     state = timm.create_model("densenet121").state_dict()
     torch.save(
@@ -53,6 +52,24 @@ def test_train_film_from_a_state_dict_gives_a_repository_that_scores_as_pytorch_
     assert report["validation"]["brier"] == pytest.approx(report["validation_in_pytorch"]["brier"], abs=0.02)
     assert LUNGS.path(tmp_path / "out").read_bytes() == LUNGS.path(SHIPPED).read_bytes()
     assert 0 < FilmScorer(InProcess(tmp_path / "out")).score(few[-1]["file"]).bilateral < 1
+
+
+def test_the_densenet_comes_to_imitate_its_teacher_on_films_with_no_label(tmp_path, few, film_rows, monkeypatch):
+    from ardswatch.models.film.training import finetuning
+    from ardswatch.models.film.training.teacher import Imitation
+
+    torch.manual_seed(0)
+    torch.save(timm.create_model("densenet121").state_dict(), tmp_path / "w.pt")
+    timm.models.save_for_hf(timm.create_model("convnext_atto"), tmp_path / "teacher", safe_serialization=True)
+    costs, drawn, imitate, sample = [], set(), Imitation.forward, finetuning.sample
+    monkeypatch.setattr(Imitation, "forward", lambda *given: costs.append(imitate(*given)) or costs[-1])
+    monkeypatch.setattr(finetuning, "sample", lambda *given: drawn.add(given[1].bilateral) or sample(*given))
+    unlabelled = next(row for row in film_rows if row["source"] == "hannover" and row["split"] == "train")
+    rows = [*few, unlabelled | {"patient_id": few[0]["patient_id"]}]
+    options = ["--weights", tmp_path / "w.pt", "--teacher", tmp_path / "teacher", "--steps", 6, "--blocks", 1]
+    train("film", table(tmp_path, rows), "--out", tmp_path / "out", *options)
+    assert drawn == {True, False, None}
+    assert len(costs) == 6 and costs[-1] < 0.8 * costs[0]
 
 
 def test_train_lungs_learns_something_in_a_few_steps(tmp_path, film_rows):
@@ -83,3 +100,6 @@ def test_too_few_films_and_wrong_weights_are_named(tmp_path, few):
     torch.save({"fc.weight": torch.zeros(1)}, tmp_path / "other.pt")
     with pytest.raises(InputError, match="neither a DenseNet-121"):
         train("film", table(tmp_path, few), "--out", tmp_path / "out", "--weights", tmp_path / "other.pt")
+    torch.save(timm.create_model("densenet121").state_dict(), tmp_path / "w.pt")
+    with pytest.raises(InputError, match="gives no ConvNeXt"):
+        train("film", tmp_path, "--out", tmp_path / "out", "--weights", tmp_path / "w.pt", "--teacher", tmp_path)
