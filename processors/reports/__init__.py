@@ -121,6 +121,14 @@ def _decide(said: list[_Said], non_committal: str) -> tuple[Verdict, str]:
         return "present", evidence
     if evidence := _covering(possible):
         return "uncertain", evidence
+    for sentence, mention in said:  # a cause that implies opacities, with no word for them
+        if (
+            mention.cue.concept == "aspiration"
+            and mention.stance is Stance.AFFIRMED
+            and Kind.BOTH in mention.sides
+            and not opacities
+        ):
+            return "uncertain", sentence
     if not any(_lungs(mention) for _, mention in possible):
         for sentence, mention in possible:
             if Kind.SCATTERED in mention.sides and Kind.FOCAL not in mention.sides:

@@ -5,8 +5,9 @@ Phrases are separated by commas. `(a|b)` offers a choice, and `(a|)` makes `a` o
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from enum import IntEnum, auto
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -69,18 +70,20 @@ _FINDINGS = {
             (bibasilar|basilar|perihilar|interstitial|airspace) densit(y|ies), b lines,
             (patchy|hazy|airspace|alveolar|interstitial|reticular|linear|confluent) (and |)nodular opacities""",
         "airspace disease": """(air space|airspace|alveolar|parenchymal) (disease|process|filling|abnormality),
-            (air space|airspace|alveolar|parenchymal) (abnormalities|changes|pattern)""",
+            (air space|airspace|alveolar|parenchymal) (abnormalities|changes|pattern), lung disease,
+            aspiration (changes|pattern), changes of aspiration""",
         "infiltrate": "infiltrat(e|es|ion|ions|ive)",
         "consolidation": "consolidat(ion|ions|ive|ed)",
         "ground glass": "ground glass, groundglass, ggo(s|), crazy paving",
         "pneumonia": "(broncho|)pneumonia(s|), pneumonitis, pna",
         "alveolar hemorrhage": "(alveolar|pulmonary) h(a|)emorrhage",
-        "contusion": "(pulmonary|lung) contusion(s|)",
-        "similar": "similar (changes|findings|change|process), similarly (affected|involved), involvement",
+        "contusion": "contusion(s|)",
+        "similar": """(similar|milder|lesser|less severe|less marked) (changes|findings|change|process|disease),
+            similarly (affected|involved), involvement""",
     },
     Kind.BOTH_LUNGS: {
         "edema": "edema, oedema",
-        "ards": """ards, (acute|adult) respiratory distress syndrome, diffuse alveolar damage, acute lung injury""",
+        "ards": """ards, (acute|adult) respiratory distress syndrome, diffuse alveolar damage, lung injury""",
     },
     Kind.EXCLUDED: {
         "atelectasis": """atelecta(sis|ses|tic), collapse(d|), volume loss, hypoventilat(ion|ory), crowding,
@@ -94,7 +97,9 @@ _FINDINGS = {
         "infection": "infection(s|), infectious, inflammatory, inflammation, covid",
         "hemorrhage": "h(a|)emorrhage",
         "scarring": "scar(s|ring|), fibro(sis|tic)",
-        "interstitial disease": "interstitial (lung |)disease, ild, chronic lung disease",
+        "interstitial disease": """interstitial (lung |)disease, ild,
+            (chronic|obstructive|restrictive|granulomatous|bullous|cystic|fibrotic|underlying) lung disease""",
+        "bronchial thickening": "(peribronchial|peribronchovascular|bronchial wall) (thickening|cuffing)",
         "interstitial markings": "interstitial (markings|prominence|thickening|pattern), septal thickening",
         "bronchiectasis": "bronchiectasis",
     },
@@ -128,21 +133,24 @@ _FINDINGS = {
         "pericardial effusion": "pericardial effusion",
         OUTSIDE_LUNGS: """(soft tissue|subcutaneous|wall|extremity|leg|peripheral|laryngeal|cerebral) (o|)edema,
             (soft tissue|metallic|breast|sinus|mediastinal|paratracheal|sclerotic) opacit(y|ies), nipple(s|),
-            (fatty|marrow) infiltration, artifact(s|ual|), artefact(s|), overlying soft tissue(s|), breast tissue,
+            (soft tissue|wall|cardiac|myocardial) contusion(s|), (fatty|marrow) infiltration,
+            artifact(s|ual|), artefact(s|), overlying soft tissue(s|), breast tissue,
             (contrast|arterial|vascular|suboptimal) opacification, opacification of the pulmonary arteries""",
     },
     Kind.NORMAL: {
-        "clear": "clear, clear airspace disease, (well|normally) aerated, unremarkable, normal, spar(ed|ing)",
+        "clear": """clear airspace disease, (otherwise |)(clear|unremarkable|normal|well aerated), normally aerated,
+            spar(ed|ing)""",
         "acute disease": "(acute|active) (cardiopulmonary |pulmonary |)(disease|process|findings|abnormality)",
     },
 }
 
 _SEEN = "(seen|identified|present|evident|visible|visualized|visualised|demonstrated|appreciated|apparent|noted|found)"
 _CUES = {
-    Kind.LEFT: "left, lt, l, lll, lul, lingula(r|), retrocardiac",
-    Kind.RIGHT: "right, rt, r, rll, rul, rml, middle lobe",
-    Kind.BOTH: """bilateral(ly|), bilat, b / l, both, bibas(ilar|al|ally), bi bas(ilar|al), biapical, each lung,
-        either (lung|side|base), all (five |5 |four |4 |)(lobes|quadrants), bat(s|) wing, batwing, contralateral""",
+    Kind.LEFT: "left, lt (.|), l, lll, lul, lingula(r|), retrocardiac",
+    Kind.RIGHT: "right, rt (.|), r, rll, rul, rml, middle lobe",
+    Kind.BOTH: """bilateral(ly|), bilat (.|), b / l, both, bibas(ilar|al|ally), bi bas(ilar|al), biapical, each lung,
+        either (lung|side|base), all (five |5 |four |4 |)(lobes|quadrants), bat(s|) wing, batwing, contralateral,
+        (four|4) quadrant(s|), pan lobar, panlobar""",
     Kind.WIDESPREAD: """diffuse(ly|), widespread, generali(z|s)ed, lungs, bases, apices, lobes, lung (fields|zones),
         (lower|mid|upper) zones, hemithoraces, symmetric(al|)""",
     Kind.SCATTERED: "multifocal, multi focal, multilobar, scattered, extensive, interstitial, perihilar",
@@ -174,7 +182,8 @@ _CUES = {
         (may|might|could) (also |)be present, (should|could|may) (also |)be considered, ?""",
     Kind.LIKELY: "likely, probabl(e|y), presum(ed|ably), favo(u|)r(ed|s|ing|), most, in part, partly",
     Kind.QUESTION: """(evaluate|evaluation|assess|assessment|eval|correlate|monitor|look|check) (clinically |)for,
-        rule out, r / o, to exclude, history of, h / o, hx of, if, risk (of|for), (to|for) (ensure|document|confirm),
+        rule out, r / o, to exclude, history of, h / o, hx of, risk (of|for), (to|for) (ensure|document|confirm),
+        if (there is|there are|), (could|would|may) (help |)exclude, (patient|pt|male|female|man|woman) with,
         (prior|previous|earlier) (study|exam|examination|film|radiograph|ct) (showed|demonstrated|had shown)""",
     Kind.UNCHANGED: """(no|without|little) (significant |appreciable |substantial |relevant |)(interval |)change(s|),
         not (significantly |substantially |appreciably |)changed, unchanged, stable""",
@@ -188,6 +197,7 @@ _CUES = {
         (partial|incomplete|near|near complete|nearly complete|almost complete) (interval |)(resolution|clearance),
         (partially|partly|incompletely|nearly|almost|largely|mostly) (completely |)(resolved|cleared),
         (minimally|somewhat|slightly|substantially|considerably) (resolved|cleared),
+        had previously (resolved|cleared), (has|have) (now |since |)(recurred|returned),
         persistent, persisting, residual, continued, ongoing, worsening, worsened, increas(ed|ing), new, again, now,
         improv(ed|ing), decreas(ed|ing), resolving, mild, moderate, severe, patchy, dense, marked, progressive""",
     Kind.VERB: "is, are, was, were, has, have, persist(s|), remain(s|), show(s|), demonstrate(s|)",
@@ -195,13 +205,13 @@ _CUES = {
         with and without, most recent, both (frontal|pa|ap|views|projections|studies),
         (in|into) the (differential|setting)""",
     Kind.FILLER: """greater, more, worse, than, on, the, in, at, upper, lower, middle, mid, to, slightly, much, lesser,
-        extent, degree, a, less, so, also, $""",
+        extent, degree, a, less, so, also, those, $""",
     Kind.EXPLAINS: """represent(s|ing|), reflect(s|ing|), (due|secondary|related|attributable|attributed|owing) to,
         (consistent|compatible|in keeping) with, c / w, (explained|caused|accounted for) by, suggest(s|ing|ive|),
         indicat(e|es|ing|ive), from layering, (represent|reflect)(s|ing|) both""",
     Kind.CAUSES: "caus(es|ing), produc(es|ing), resulting in, account(s|ing|) for, explain(s|ing|)",
     Kind.COMMA: "(, which",
-    Kind.AND: "and, as well as, plus, &",
+    Kind.AND: "and, as well as, as (is|are), plus, &",
     Kind.OR: "or, /, and / or, versus, vs, vs .",
     Kind.WITH: "., with, including, on a background of, superimposed (on|upon)",
     Kind.BUT: """but, however, although, though, whereas, while, yet, except, (aside|apart) from, other than, otherwise,
@@ -209,6 +219,10 @@ _CUES = {
         out of proportion to, more than (can be|expected),
         not (be |)(fully |entirely |completely |solely |)(explained|accounted for|attributable)""",
 }
+_DECIDING_WORDS = (
+    *("bilateral", "bilaterally", "bibasilar", "diffuse", "opacity", "opacities", "opacification", "infiltrate"),
+    *("infiltrates", "consolidation", "consolidations", "pneumonia", "atelectasis", "effusions"),
+)
 _CHOICE = re.compile(r"\(([^()]*\|[^()]*)\)")
 
 
@@ -220,6 +234,17 @@ def _expand(phrases: str) -> Iterator[tuple[str, ...]]:
     for phrase in phrases.split(","):
         for parts in product(*(part.split("|") for part in _CHOICE.split(phrase))):
             yield tuple("".join(parts).split())
+
+
+@lru_cache(4096)
+def respelled(word: str) -> str:
+    """The word that a verdict may hang on, if this is a slip of the hand for one.
+
+    >>> respelled("infiltates"), respelled("pnuemonia"), respelled("lateral"), respelled("pneumonectomy")
+    ('infiltrates', 'pneumonia', 'lateral', 'pneumonectomy')
+    """
+    near = [each for each in _DECIDING_WORDS if each[0] == word[0] and abs(len(each) - len(word)) <= 1]
+    return next(iter(get_close_matches(word, near, 1, 0.87)), word) if near else word
 
 
 @cache

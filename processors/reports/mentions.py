@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
 
-from ardswatch.processors.reports.lexicon import OUTSIDE_LUNGS, Cue, Kind, phrase_tree
+from ardswatch.processors.reports.lexicon import OUTSIDE_LUNGS, Cue, Kind, phrase_tree, respelled
 
 _WORD = re.compile(r"[a-z0-9]+|[,;/(?&]|\.(?= )")
 _CONTRACTED_NOT = re.compile(r"(?<=\bcan)['’]t\b|(?<!\bca)n['’]t\b")
@@ -73,6 +73,7 @@ def cues(text: str) -> list[Cue]:
     text = text.lower()
     words = [*_WORD.findall(_CONTRACTED_NOT.sub(" not", text) if "'t" in text or "’t" in text else text), "$", " "]
     tree, found = phrase_tree(), [_START]
+    words = [word if word in tree else respelled(word) for word in words]
     start, last = 0, len(words) - 1
     while start < last:
         cue, end, branch = _UNKNOWN, start + 1, tree.get(words[start])
@@ -191,6 +192,8 @@ def _attach_lone_sides(clause: list[_Phrase]) -> None:
     waiting: set[Kind] = set()
     for at, phrase in enumerate(clause):
         if phrase.findings:
+            if phrase.join is Kind.WITH and phrase.sides & _NAMED_SIDES and Kind.VERB in clause[at - 1].kinds:
+                waiting = set()  # `both lungs are well expanded, with an opacity in the lingula`
             phrase.sides |= waiting
             previous, waiting = phrase, set()
         elif not phrase.has_other_words or phrase.kinds & {Kind.PLACE, Kind.FOCAL, Kind.WIDESPREAD}:

@@ -18,7 +18,9 @@ _HEADER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
-_SENTENCE_END = re.compile(r"(?<!\bvs)(?<!\bapprox)(?<!\be\.g)(?<!\be)\.(?!\d)|[!\n]", re.IGNORECASE)
+_SENTENCE_END = re.compile(
+    r"(?<!\bvs)(?<!\bapprox)(?<!\bbilat)(?<!\b[lr]t)(?<!\be\.g)(?<!\be)\.(?!\d)|[!\n]", re.IGNORECASE
+)
 _LIST_MARK = re.compile(r"^(?:[-*•]|\d\d?[.)](?!\d))\s*")
 _RUNS_ON = re.compile(
     r"(?:[,:]|\b(?:no|not|of|or|and|the|in|with|without|is|are|has|have|to|for|both|bilateral|left|right))$",

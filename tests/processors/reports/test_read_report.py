@@ -8,6 +8,22 @@ from ardswatch.processors.errors import InputError
 from ardswatch.processors.reports import LONGEST_REPORT_CHARACTERS, read_report
 
 PRESENT = """
+Four-quadrant alveolar infiltrates.
+Bilat. ground glass opacities and crazy paving.
+Rt. upper lobe and lt. lower lobe consolidation.
+Contusions in both lungs, evolving.
+Right lung opacities have increased while those on the left are unchanged.
+Bilateral peribronchovascular thickening and patchy consolidations.
+Pan-lobar consolidation.
+Bilateral opacites consistent with multifocal pnuemonia.
+Bilatral infiltates.
+The right lung is almost completely opacified, as is the left.
+Dense right-sided consolidation with milder changes on the left.
+Bilateral lung disease has progressed.
+Diffuse lung injury pattern.
+Recurrence of the bilateral infiltrates that had previously resolved.
+Bilateral aspiration changes.
+Bilateral opacities in this patient with sepsis.
 Resolution of effusions, but not of the bilateral opacities.
 Bilateral opacities haven't resolved.
 Diffuse bilateral airspace opacities, compatible with ARDS.
@@ -130,6 +146,14 @@ Bilateral opacities consistent with pneumonia in this intubated patient.
 Right lower lobe opacity, likely pneumonia, and left basilar consolidation.
 """
 ABSENT = """
+If there is concern for bilateral pneumonia, consider CT. Lungs are clear.
+Right upper lobe pneumonia; both lungs are otherwise clear.
+Both lungs are well expanded with a focal opacity in the lingula.
+Patient with ARDS, tube check. Lungs are clear.
+CT could exclude bilateral pneumonia. No opacity today.
+Bilateral chest wall contusions.
+Bilateral bullous lung disease.
+Ipsilateral opacities on the lateral view.
 There isn't any bilateral consolidation.
 The lungs are clear.
 No focal consolidation, pleural effusion or pneumothorax.
@@ -231,6 +255,7 @@ Diffuse right lung opacity, worst at the base.
 Opacities most pronounced at the right base.
 """
 UNCERTAIN = """
+Bilateral lower lobe aspiration.
 Cannot exclude bilateral pneumonia.
 Bilateral pneumonia cannot be excluded.
 Early bilateral infiltrates are not excluded.
