@@ -1,8 +1,4 @@
-"""Stored pixel values out of a DICOM data set.
-
-Every image is decoded in full. JPEG 2000 could give a quarter of the size ten times sooner, but its own filter moves a
-borderline film's score by up to 0.04, and a film must score the same however it was packed.
-"""
+"""Stored pixel values out of a DICOM data set."""
 
 import contextlib
 import io
@@ -15,8 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
-from pydicom.pixels.utils import pixel_array
+from pydicom.pixels.utils import get_j2k_parameters, pixel_array
 
+from ardswatch.models.film.preparation import HALVED_FROM_PX
 from ardswatch.models.film.refusal import Refused
 
 Values: TypeAlias = NDArray[Any]
@@ -25,7 +22,7 @@ _END_OF_IMAGE: Final = b"\xff\xd9"
 
 
 def stored_values(dataset: Dataset) -> Values:
-    """Rows by columns, or by 3 for colour."""
+    """Rows by columns, or by 3 for colour. A large JPEG 2000 image may come halved, as `reduce_to_film` would do."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in TRANSFER_SYNTAXES:
         raise Refused("unreadable", "the pixels are not uncompressed, JPEG, JPEG-LS, JPEG 2000 or RLE")
@@ -78,7 +75,16 @@ def _run_length(frame: bytes, dataset: Dataset) -> Values:
 
 
 def _jpeg_2000(frame: bytes, dataset: Dataset) -> Values:
-    _opened(frame, dataset, "JPEG2000")
+    image: Any = _opened(frame, dataset, "JPEG2000")
+    # The codec's rounding would show in 8 bits, and values packed with the wrong sign cannot be averaged.
+    is_deep_grey = image.mode == "I;16" and dataset.PhotometricInterpretation.startswith("MONOCHROME")
+    if max(image.size) >= HALVED_FROM_PX and is_deep_grey and not dataset.get("PixelRepresentation"):
+        stream = get_j2k_parameters(frame)
+        if stream.get("precision") == dataset.BitsStored and not stream["is_signed"]:
+            with contextlib.suppress(OSError):  # it may have no wavelet levels
+                image.reduce = 1  # four times as fast
+                image.load()
+                return np.asarray(image) >> (16 - dataset.BitsStored)  # Pillow fills the whole depth
     return np.asarray(imagecodecs.jpeg2k_decode(frame, numthreads=1))
 
 

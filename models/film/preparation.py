@@ -3,6 +3,7 @@
 from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -10,6 +11,8 @@ Floats: TypeAlias = NDArray[np.float32]
 
 FILM_PX: Final = 288
 """The longer side of a film once read. Every film is reduced to it, so that sharpness tells the networks nothing."""
+HALVED_FROM_PX: Final = 4 * FILM_PX
+"""A larger image is first halved with JPEG 2000's filter, so that such a file need only be decoded to half its size."""
 LUNGS_INPUT_PX: Final = 128
 MASK_PX: Final = 64
 DENSENET_INPUT_PX: Final = 224
@@ -19,6 +22,7 @@ POSES: Final = ("upright", "turned 90", "turned 180", "turned 270", "negative", 
 
 _CROP_MARGIN: Final = 0.06
 _STRAY_SHARE: Final = 0.004
+_LOW_PASS: Final = np.array([-1, 2, 6, 2, -1], np.float32) / 8  # of the 5/3 wavelet (ITU-T T.800, annex F)
 
 
 class Box(NamedTuple):
@@ -78,16 +82,16 @@ def mask_on_film(mask: Floats, size: tuple[int, int]) -> NDArray[np.bool_]:
 
 def reduce_to_film(levels: NDArray[Any]) -> Floats:
     """Grey levels of any depth and size, at `FILM_PX` or less."""
-    height, width = levels.shape
-    scale = FILM_PX / max(height, width)
-    if scale >= 1:
-        return levels.astype(np.float32)
-    size = (round(width * scale), round(height * scale))
-    rows = max(1, int(0.4 / scale))  # averaging whole rows first is several times cheaper than converting every pixel
-    means = levels[: height // rows * rows].reshape(-1, rows, width).mean(1, np.float32)
-    padded = Image.fromarray(np.pad(means, ((0, 1), (0, 0)), "edge"))  # stands for the rows that were left over
-    box = (0, 0, width, height / rows)
-    return np.asarray(padded.resize(size, Image.Resampling.LANCZOS, box, reducing_gap=2.5))
+    while max(levels.shape) >= HALVED_FROM_PX:
+        levels = _halved_rows(_halved_rows(levels).T).T
+    image = Image.fromarray(levels.astype(np.float32, order="C"))
+    scale = min(1, FILM_PX / max(image.size))
+    return np.asarray(image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.LANCZOS))
+
+
+def _halved_rows(levels: NDArray[Any]) -> Floats:
+    padded = np.pad(levels, ((2, 2), (0, 0)), "reflect").astype(np.float32, order="C", copy=False)
+    return _LOW_PASS @ sliding_window_view(padded, len(_LOW_PASS), 0)[::2].transpose(0, 2, 1)
 
 
 def to_eight_bits(levels: Floats) -> Image.Image:

@@ -87,7 +87,23 @@ def test_jpeg_2000_with_any_sign(chest, signed, stream_signed):
 
 def test_a_real_film_is_the_same_in_jpeg_2000():
     plain, packed = (pydicom.data.get_testdata_file(name, download=False) for name in ("RG1_UNCR.dcm", "RG1_J2KR.dcm"))
-    assert difference(Path(plain), Path(packed)) == 0
+    assert difference(Path(plain), Path(packed)) < 0.02
+
+
+@pytest.mark.parametrize("side_px", [1152, 1303, 2305])
+@pytest.mark.parametrize("wavelet_levels", [0, 5])
+def test_jpeg_2000_is_decoded_to_half_its_size_where_it_can_be_and_reads_the_same(chest, side_px, wavelet_levels):
+    import imagecodecs
+
+    from ardswatch.models.film.pixels import stored_values
+
+    values = enlarged(chest, side_px)
+    frame = imagecodecs.jpeg2k_encode(values, codecformat="j2k", bitspersample=12, resolutions=wavelet_levels + 1)
+    plain = dicom_file(values, 12)
+    packed = with_frame(plain, uid.JPEG2000Lossless, frame)
+    assert len(stored_values(pydicom.dcmread(io.BytesIO(packed)))) == -(-len(values) // (2 if wavelet_levels else 1))
+    assert difference(packed, plain) < 0.05
+    assert refusal(with_frame(plain, uid.JPEG2000Lossless, frame[: len(frame) // 4 * 2])).startswith("unreadable")
 
 
 def test_monochrome1_and_inverse_presentation_are_turned_bone_bright(deep):
