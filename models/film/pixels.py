@@ -84,7 +84,7 @@ def _jpeg_2000(frame: bytes, dataset: Dataset) -> Values:
             with contextlib.suppress(OSError):  # it may have no wavelet levels
                 image.reduce = 1  # four times as fast
                 image.load()
-                return np.asarray(image) >> (16 - dataset.BitsStored)  # Pillow fills the whole depth
+                return np.asarray(np.right_shift(image, 16 - dataset.BitsStored))  # Pillow fills the whole depth
     return np.asarray(imagecodecs.jpeg2k_decode(frame, numthreads=1))
 
 

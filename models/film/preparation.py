@@ -91,7 +91,7 @@ def reduce_to_film(levels: NDArray[Any]) -> Floats:
 
 def _halved_rows(levels: NDArray[Any]) -> Floats:
     padded = np.pad(levels, ((2, 2), (0, 0)), "reflect").astype(np.float32, order="C", copy=False)
-    return _LOW_PASS @ sliding_window_view(padded, len(_LOW_PASS), 0)[::2].transpose(0, 2, 1)
+    return np.asarray(_LOW_PASS @ sliding_window_view(padded, len(_LOW_PASS), 0)[::2].transpose(0, 2, 1))
 
 
 def to_eight_bits(levels: Floats) -> Image.Image:

@@ -19,6 +19,7 @@ from ardswatch.streams.delivery.paging import step_of
 from ardswatch.streams.delivery.receiver import Receiver
 from ardswatch.streams.delivery.told import ToldSoFar
 from ardswatch.streams.delivery.versions import refuse_if_newer
+from ardswatch.streams.kafka.cluster import try_to_commit
 from ardswatch.streams.kafka.topics import ALERTS
 from ardswatch.streams.service.context import Context
 
@@ -101,11 +102,8 @@ class Courier(ConsumerRebalanceListener):
         for letter in self._outbox.letters():
             partition = TopicPartition(self._context.cluster.name(ALERTS), letter.partition)
             offsets[partition] = min(offsets[partition], letter.offset)
-        if offsets != self._committed and offsets:
-            with suppress(KafkaError, IllegalStateError, TimeoutError):
-                async with asyncio.timeout(3):
-                    await self._consumer.commit(offsets)
-                self._committed = offsets
+        if offsets and offsets != self._committed and await try_to_commit(self._consumer, offsets) is None:
+            self._committed = offsets
 
     async def _settle(self, written_ms: int) -> None:
         """Wait for the workers to finish their backlog, and read the alerts that it gives. If that takes too long,

@@ -29,7 +29,7 @@ from ardswatch.streams.imaging.header import profile_of, study_of
 from ardswatch.streams.imaging.previews import pack_preview
 from ardswatch.streams.imaging.runtime import chosen_runtime
 from ardswatch.streams.imaging.store import film_key
-from ardswatch.streams.kafka.cluster import Cluster
+from ardswatch.streams.kafka.cluster import Cluster, try_to_commit
 from ardswatch.streams.kafka.dead_letters import bury, dead_letter_counter
 from ardswatch.streams.kafka.producer import Producer
 from ardswatch.streams.kafka.topics import IMAGING
@@ -104,8 +104,7 @@ class _Agent:
                 self._consumer.seek(partition, record.offset)
             await asyncio.sleep(_RETRY_AFTER_S)
         else:
-            with suppress(KafkaError):  # then it is read again
-                await self._consumer.commit({partition: record.offset + 1})
+            await try_to_commit(self._consumer, {partition: record.offset + 1})  # or else it is read again
 
     def _set_waiting(self, error: RuntimeUnavailableError | None) -> None:
         if error and not self._waiting:

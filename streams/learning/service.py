@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
-from aiokafka.errors import KafkaError
 from prometheus_client import Counter, Gauge
 
 from ardswatch.models.bundle import Bundle
@@ -25,6 +24,7 @@ from ardswatch.processors.assessment import Assessment
 from ardswatch.processors.errors import InputError
 from ardswatch.processors.times import HOUR_MS
 from ardswatch.streams.kafka import packs
+from ardswatch.streams.kafka.cluster import try_to_commit
 from ardswatch.streams.kafka.topics import ASSESSMENTS
 from ardswatch.streams.learning import store
 from ardswatch.streams.roles.learning import LEARNER_STATE
@@ -123,8 +123,7 @@ class _Learner(ConsumerRebalanceListener):
                 LEARNER_STATE, packs.pack(self._learned[partition]), key=b"%d" % partition
             )
         if not self._has_moved:
-            with suppress(KafkaError):  # the next owner reads these records again
-                await consumer.commit(offsets)
+            await try_to_commit(consumer, offsets)  # or else the next owner reads these records again
 
     async def _restore(self, partitions: set[int]) -> None:
         self._has_moved, self._unsaved = False, {}
