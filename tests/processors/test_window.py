@@ -86,3 +86,10 @@ def test_state_stays_under_200_kb_whatever_the_sampling_rate():
     assert sum(len(key) + len(value) for key, value in run.ward.changes() if value) < 200_000
     oldest_ms = run.window().times[ID["spo2"]][0]
     assert ms(122.9 - 106) < oldest_ms < ms(122.9 - 96)
+
+
+def test_a_value_that_comes_days_late_still_leaves_the_window_in_time():
+    events = [at(hour, heart_rate=80) for hour in range(100, 200)]
+    events.insert(10, at(20, known=110, lactate=2))
+    assert list(Run(*events[:12]).window().values[ID["lactate"]]) == [2]
+    assert not Run(*events[:30]).window().values[ID["lactate"]]
