@@ -1,7 +1,8 @@
 """A trained early-warning model, loaded for use: its risks, its explanations and its alert policy."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
+from operator import and_
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ class Bundle:
         self.policy = _policy(folder, manifest, operating_point, alert_budget)
         self.topics = tuple(dict.fromkeys(feature.topic for feature in self.features.features))
         self._names = self.features.names
-        self._in_topic = np.array([[each.topic == topic for topic in self.topics] for each in self.features.features])
+        self._in_topic = np.eye(len(self.topics))[[self.topics.index(each.topic) for each in self.features.features]]
 
     def warm_up(self) -> None:
         """Compile the trees' kernels and lay out their leaves now, so that the first alert does not wait for it."""
@@ -67,8 +68,8 @@ class Bundle:
         if forecast and by_route is not None:
             highest = by_route.argmax(axis=0)
             for number in set(highest.tolist()):
-                for name, weight in forecast[number].weights.items():
-                    by_feature[highest == number] += weight * self.members[name].shap(rows[highest == number])
+                some, weights = rows[highest == number], forecast[number].weights
+                by_feature[highest == number] = sum(weights[name] * self.members[name].shap(some) for name in weights)
         by_topic: Array = by_feature @ self._in_topic
         return by_topic
 
@@ -101,17 +102,14 @@ def log_odds(
 
     @cache
     def lacking(features: tuple[str, ...]) -> Array:
-        return np.asarray(np.isnan(rows.take([names.index(name) for name in features], 1)).all(axis=1))
+        return reduce(and_, [np.isnan(rows[:, names.index(name)]) for name in features], np.ones(len(rows), bool))
 
-    routes = [route for forecast in forecasts for route in forecast or ()]
-    applies = {
-        id(route): lacking(route.with_none) & ~(lacking(route.with_any) & bool(route.with_any)) for route in routes
-    }
-    outputs = {name: np.zeros(len(rows)) for name in members}
-    for name, trees in members.items():  # each only on the rows that need it
-        needed = np.any([applies[id(route)] & (name in route.weights) for route in routes], axis=0)
-        if needed.any():
-            outputs[name][needed] = trees.predict(rows if needed.all() else rows[needed])
+    applies, needed = {}, dict[str, Array]()
+    for route in (route for forecast in forecasts for route in forecast or ()):
+        mask = lacking(route.with_none) & ~lacking(route.with_any) if route.with_any else lacking(route.with_none)
+        applies[id(route)] = mask
+        needed |= {name: needed[name] | mask if name in needed else mask for name in route.weights}
+    outputs = {name: members[name].predict(rows, mask) for name, mask in needed.items()}
 
     def along(route: Route) -> Array:
         total = sum((weight * outputs[name] for name, weight in route.weights.items()), route.intercept)

@@ -17,6 +17,7 @@ Array: TypeAlias = NDArray[Any]
 _Limits: TypeAlias = dict[int, tuple[float, float, bool, float]]
 """For each feature on a path: (at least, under, whether a missing value passes, the share of cases that pass)."""
 _NO_LIMITS = (-np.inf, np.inf, True, 1.0)
+_FORK, _TWIG, _LEAF, _SPARED = range(4)
 _LEAST_SHARE = 1e-9
 _BLOCK = 128  # rows or leaves: few enough that the work stays in the fastest cache
 
@@ -69,12 +70,16 @@ class Trees:
         # An input is a feature with a stand-in for missing values, which sends them left or right.
         inputs, input_of_node = np.unique(2 * feature + (missing_left == 0), return_inverse=True)
         self._inputs = inputs // 2, np.where(inputs % 2, np.inf, -np.inf).astype(np.float32)
-        self._nodes = np.column_stack([left, right, input_of_node]).astype(np.int32)
+        self._nodes = np.column_stack([_kinds(left, right, self._sizes), left, right, input_of_node]).astype(np.uint32)
         self._splits = split.astype(np.float32)
 
-    def predict(self, rows: Array) -> Array:
-        """The sum of the trees for each row of float32 features. A row's result does not depend on the others."""
-        sums: Array = _sum(_checked(rows, self.width), *self._inputs, self._sizes, self._nodes, self._splits)
+    def predict(self, rows: Array, wanted: Array | None = None) -> Array:
+        """The sum of the trees for each row of float32 features, or 0 where `wanted` is false.
+
+        A row's result does not depend on the others.
+        """
+        chosen = np.arange(len(rows)) if wanted is None else wanted[: len(rows)].nonzero()[0]
+        sums: Array = _sum(_checked(rows, self.width), chosen, *self._inputs, self._sizes, self._nodes, self._splits)
         return sums
 
     def shap(self, rows: Array) -> Array:
@@ -100,6 +105,17 @@ class Trees:
         )
 
 
+def _kinds(left: Array, right: Array, sizes: Array) -> Array:
+    """A twig is a fork into two leaves. It reads their outputs itself, which spares half of the work."""
+    roots = np.repeat(sizes.cumsum() - sizes, sizes)
+    kinds = np.where(left < 0, _SPARED, _FORK)
+    children = np.column_stack([left, right]).clip(0) + roots[:, None]
+    kinds[(left >= 0) & (left[children] < 0).all(axis=1)] = _TWIG
+    read = np.r_[roots, children[kinds == _FORK].ravel()]
+    kinds[read[left[read] < 0]] = _LEAF
+    return kinds
+
+
 def _checked(rows: Array, width: int) -> Array:
     if rows.ndim != 2 or rows.shape[1] != width:
         raise ValueError(f"the trees need rows of {width} features")
@@ -109,33 +125,41 @@ def _checked(rows: Array, width: int) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _sum(rows: Array, features: Array, stand_ins: Array, sizes: Array, nodes: Array, splits: Array) -> Array:
+def _sum(
+    rows: Array, chosen: Array, features: Array, stand_ins: Array, sizes: Array, nodes: Array, splits: Array
+) -> Array:
     """Works out every node, from the leaves up, for a block of rows. With no branches, the rows go side by side."""
-    count, sums = len(rows), np.zeros(len(rows))
+    sums, totals = np.zeros(len(rows)), np.empty(_BLOCK)
     filled, outputs = np.empty((len(features), _BLOCK), np.float32), np.empty((sizes.max(), _BLOCK), np.float32)
-    for start in range(0, count, _BLOCK):
-        block = min(_BLOCK, count - start)
-        for column, stand_in in enumerate(stand_ins):
-            values = rows[start:, features[column]]
-            for row in range(block):
-                filled[column, row] = stand_in if np.isnan(values[row]) else values[row]
-        root, totals = 0, sums[start:]
+    for start in range(0, len(chosen), _BLOCK):
+        block = min(_BLOCK, len(chosen) - start)
+        for row in range(block):
+            values = rows[chosen[start + row]]
+            for column in range(len(features)):
+                value = values[np.uint64(features[column])]
+                filled[column, row] = stand_ins[column] if np.isnan(value) else value
+        root, totals[:] = 0, 0
         for size in sizes:
             for number in range(size):
                 node = np.uint64(size - 1 - number)
                 at = np.uint64(root) + node
-                split = splits[at]
-                if nodes[at, 0] < 0:
+                kind, left, right, test, split = nodes[at, 0], nodes[at, 1], nodes[at, 2], nodes[at, 3], splits[at]
+                if kind == _TWIG:
+                    under, over = splits[root + left], splits[root + right]
                     for row in range(block):
-                        outputs[node, row] = split
-                else:
-                    left, right, test = np.uint64(nodes[at, 0]), np.uint64(nodes[at, 1]), np.uint64(nodes[at, 2])
+                        outputs[node, row] = over if filled[test, row] >= split else under
+                elif kind == _FORK:
                     for row in range(block):
                         under, over = outputs[left, row], outputs[right, row]
                         outputs[node, row] = over if filled[test, row] >= split else under
+                elif kind == _LEAF:
+                    for row in range(block):
+                        outputs[node, row] = split
             for row in range(block):
                 totals[row] += outputs[0, row]
             root += size
+        for row in range(block):
+            sums[chosen[start + row]] = totals[row]
     return sums
 
 

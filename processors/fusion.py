@@ -104,7 +104,7 @@ class Fusion:
         if warning or ledger.episodes or ledger.review or assessment.episodes or assessment.detection:
             Announcer(ledger, assessment, alerting, self._alerts, risk, fused_risk).announce(warning)
 
-        newest_ms = (*assessment.newest_ms, studies[-1].time_ms if studies else None)
+        vitals_ms, support_ms, gas_ms = assessment.newest_ms
         return Risk(
             patient=assessment.patient,
             authority=assessment.authority,
@@ -119,10 +119,17 @@ class Fusion:
             severity=verdict.severity if verdict and episode else None,
             onset=to_datetime(assessment.episodes[-1].first.time_ms) if assessment.episodes else None,
             input_ages=InputAges(
-                *[None if ms is None else (time_ms - ms) // 1000 if ms < time_ms else 0 for ms in newest_ms]
+                _age_s(vitals_ms, time_ms),
+                _age_s(support_ms, time_ms),
+                _age_s(gas_ms, time_ms),
+                _age_s(studies[-1].time_ms, time_ms) if studies else None,
             ),
             replay=assessment.replay,
             model=assessment.model,
             review=ledger.review,
             acknowledged=ledger.acknowledged() if case.actions else (),
         )
+
+
+def _age_s(since_ms: int | None, time_ms: int) -> int | None:
+    return None if since_ms is None else (time_ms - since_ms) // 1000 if since_ms < time_ms else 0

@@ -69,6 +69,13 @@ class Ward:
         forwards, self.forwards = self.forwards, []
         return self._assessments.drain(), forwards
 
+    def dismiss_all(self) -> None:
+        """The end of stored stays: assess what is still open, and forget everyone."""
+        for patient in self.patients.values():
+            patient.close_instant()
+            patient.window.release()
+        self.patients, self._with_open_instant, self._unsaved = {}, {}, {}
+
     def changes(self) -> list[Change]:
         """What to write to the changelog, in this order, once all that was drained is durable."""
         changes, self._deletions = self._deletions, []
@@ -137,16 +144,13 @@ class Ward:
 
 def assess_stays(stays: Iterable[list[Event]], method: Method) -> list[Assessment]:
     """Run stored stays through a ward. Each list holds one patient's events, or those of patients who get merged."""
-    assessments = []
+    ward = Ward(method)
     for events in stays:
-        ward, position = Ward(method), 0
-        waiting = events[::-1]
+        waiting, position = events[::-1], 0
         while waiting:
             position += 1
             ward.apply(waiting.pop(), position)
             while ward.forwards:
                 waiting.append(ward.forwards.pop())
-        for patient in ward.patients.values():
-            patient.close_instant()
-        assessments += ward.drain()[0]
-    return assessments
+        ward.dismiss_all()
+    return ward.drain()[0]
