@@ -8,10 +8,12 @@ import sys
 import time
 from typing import Any
 
+from ardswatch.streams.agents.partition import CHECKPOINT_EVERY_S
 from benchmarks._service import new_cluster, own_broker, publish, row, served, wait_until_drained, ward_messages
 from benchmarks.pipeline import rate
 
 _HOUR_S = 3600
+_MESSAGES = 20_000 * round(CHECKPOINT_EVERY_S)  # each of 20,000 patients is then saved as often as on a live feed
 
 
 def measure(beds: int = 60) -> list[dict[str, Any]]:
@@ -28,7 +30,7 @@ def measure(beds: int = 60) -> list[dict[str, Any]]:
             cluster = new_cluster(broker, f"beds{patients}")
             with served(cluster, "decoder", "agents", replayed=True) as (process, _):
                 rates.append(
-                    asyncio.run(rate(process, broker, cluster, wait_until_drained, patients, 120_000 // patients, 2))
+                    asyncio.run(rate(process, broker, cluster, wait_until_drained, patients, _MESSAGES // patients, 2))
                 )
     spare = count / taken_s - 2000
     return [

@@ -39,11 +39,12 @@ class _Narrow:
     """Whole numbers in as few bytes as they need: hourly times take two, and a constant takes none."""
 
     def __init__(self, column: Column) -> None:
-        self._base = int(column.min())
-        offsets = column.astype(np.int64) - self._base
-        self._step = int(np.gcd.reduce(offsets[np.flatnonzero(np.diff(offsets, prepend=0))]))
-        steps = offsets // self._step if self._step else offsets[:0]
-        self._steps = steps.astype(np.min_scalar_type(steps.max(initial=0)))
+        self._base, self._step = int(column.min()), 0
+        if column.max() > self._base:
+            offsets = column.astype(np.int64) - self._base
+            self._step = int(np.gcd.reduce(offsets[np.flatnonzero(np.diff(offsets, prepend=0))]))
+            steps = offsets // self._step
+            self._steps = steps.astype(np.min_scalar_type(steps.max()))
 
     def take(self, positions: Column) -> Column:
         if not self._step:
