@@ -15,7 +15,7 @@ def dice(found: NDArray[np.bool_], truth: NDArray[np.bool_]) -> float:
     >>> dice(np.array([True, True, False]), np.array([True, False, False]))
     0.6666666666666666
     """
-    return float(2 * (found & truth).sum() / max(found.sum() + truth.sum(), 1))
+    return 2 * int((found & truth).sum()) / max(int(found.sum() + truth.sum()), 1)
 
 
 def film_figures(examples: Sequence[Example], probabilities: Sequence[float] | NDArray[Any]) -> dict[str, Any]:
