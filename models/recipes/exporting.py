@@ -41,7 +41,7 @@ def from_forest(forest: Any, columns: Sequence[int], width: int, medians: Array)
 def make_tree(*nodes: Array, columns: Sequence[int], medians: Array | None) -> Tree:
     """`nodes` are the fields of a `Tree`. With `medians`, a missing value goes the way that its median would."""
     left, right, feature, split, missing_left, cover = nodes
-    split = split.astype(np.float32)
+    split = np.nan_to_num(split.astype(np.float32))  # JSON has no infinity, where XGBoost parts missing from known
     if medians is not None:
         missing_left = medians[feature].astype(np.float32) < split
     return Tree(

@@ -1,9 +1,10 @@
+import msgspec
 import numpy as np
 import pytest
 import xgboost
 from sklearn.ensemble import RandomForestClassifier
 
-from ardswatch.models.recipes.exporting import from_forest, from_xgboost, medians_of
+from ardswatch.models.recipes.exporting import from_forest, from_xgboost, make_tree, medians_of
 from ardswatch.models.trees import Tree, Trees
 
 
@@ -28,6 +29,16 @@ def test_predictions_and_shap_values_are_xgboosts(data, depth):
     theirs = booster.predict(used.slice(range(200)), pred_contribs=True)[:, :-1]
     assert trees.shap(rows[:200]) == pytest.approx(np.insert(theirs, 3, 0, axis=1), abs=1e-4)
     assert [trees.predict(row[None])[0] for row in rows[:20]] == trees.predict(rows)[:20].tolist()
+
+
+@pytest.mark.parametrize(("split", "missing_left"), [(-np.inf, 1), (np.inf, 0)])
+def test_a_split_between_missing_and_known_values_can_be_stored(split, missing_left):
+    outputs = [1, 0] if missing_left else [0, 1]
+    nodes = [1, -1, -1], [2, -1, -1], [0] * 3, [split, *outputs], [missing_left] * 3, [2, 1, 1]
+    stored = msgspec.json.encode(make_tree(*map(np.array, nodes), columns=[0], medians=None))
+    trees, rows = Trees([msgspec.json.decode(stored, type=Tree)], 1), np.array([[np.nan], [-5], [5]])
+    assert trees.predict(rows).tolist() == [1, 0, 0]
+    assert trees.shap(rows).ravel() == pytest.approx([0.5, -0.5, -0.5])
 
 
 def test_a_forest_keeps_its_probabilities_and_fills_gaps_with_medians(data):
