@@ -1,4 +1,4 @@
-"""The choices of a training run. The defaults made the shipped models."""
+"""The choices of a training run."""
 
 from typing import Final, NamedTuple
 
