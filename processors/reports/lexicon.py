@@ -34,6 +34,7 @@ class Kind(IntEnum):
     NO = auto()
     GONE = auto()  # negates what stands before it
     RESOLVED = auto()  # negates what follows at once, or else what stands before it
+    BACK = auto()  # undoes what was said to have gone
     NO_NEW = auto()  # says nothing of what was there already
     MAYBE = auto()
     MAYBE_AFTER = auto()
@@ -79,7 +80,7 @@ _FINDINGS = {
         "alveolar hemorrhage": "(alveolar|pulmonary) h(a|)emorrhage",
         "contusion": "contusion(s|)",
         "similar": """(similar|milder|lesser|less severe|less marked) (changes|findings|change|process|disease),
-            similarly (affected|involved), involvement""",
+            (similarly|also|is|are) (affected|involved), involvement""",
     },
     Kind.BOTH_LUNGS: {
         "edema": "edema, oedema",
@@ -126,6 +127,7 @@ _FINDINGS = {
         "line": "catheter(s|), picc, (central|venous|ij|jugular|subclavian) line(s|), port, cannula(s|e|), tube(s|)",
         "pacemaker": "pacemaker, pacer, (a|)icd, defibrillator",
         "sternotomy": "sternotomy, cabg",
+        "lung surgery": "(bilateral lung |double lung |)transplant(ation|), resection, lobectomy, pneumonectomy",
         "fracture": "fracture(s|)",
         "embolism": "embol(ism|us|i)",
         "adenopathy": "(lymph|)adenopathy, lymph node(s|)",
@@ -139,12 +141,13 @@ _FINDINGS = {
     },
     Kind.NORMAL: {
         "clear": """clear airspace disease, (otherwise |)(clear|unremarkable|normal|well aerated), normally aerated,
-            spar(ed|ing)""",
+            spar(ed|ing), (has|have) (now |)returned to (normal|baseline)""",
         "acute disease": "(acute|active) (cardiopulmonary |pulmonary |)(disease|process|findings|abnormality)",
     },
 }
 
 _SEEN = "(seen|identified|present|evident|visible|visualized|visualised|demonstrated|appreciated|apparent|noted|found)"
+_STUDY = "(study|exam|examination|film|radiograph|x ray|cxr|ct)"
 _CUES = {
     Kind.LEFT: "left, lt (.|), l, lll, lul, lingula(r|), retrocardiac",
     Kind.RIGHT: "right, rt (.|), r, rll, rul, rml, middle lobe",
@@ -169,6 +172,8 @@ _CUES = {
         (was|were|is|are|been) (ruled out|excluded|negative|removed), unlikely, none, no $, resolved $, disappeared,
         (is|are) less likely""",
     Kind.RESOLVED: "resolved, cleared, absent",
+    Kind.BACK: """(has|have|then|since|now) (now |since |)(recurred|returned|reappeared|reaccumulated|redeveloped),
+        (is|are) (now |)back, (has|have) (now |since |)come back""",
     Kind.NO_NEW: "(no|without) (definite |evidence of |)(new|additional|other|further|worsening|superimposed)",
     Kind.MAYBE: """possibl(e|y), may, might, could, can, perhaps, question(able|), question of, query, equivocal,
         (cannot|can not|difficult to|unable to|not possible to|does not|do not|hard to) (entirely |)exclude,
@@ -181,10 +186,10 @@ _CUES = {
         (is|are|remains) (also |)(possible|suspected|questioned|a possibility|a consideration|difficult to exclude),
         (may|might|could) (also |)be present, (should|could|may) (also |)be considered, ?""",
     Kind.LIKELY: "likely, probabl(e|y), presum(ed|ably), favo(u|)r(ed|s|ing|), most, in part, partly",
-    Kind.QUESTION: """(evaluate|evaluation|assess|assessment|eval|correlate|monitor|look|check) (clinically |)for,
+    Kind.QUESTION: f"""(evaluate|evaluation|assess|assessment|eval|correlate|monitor|look|check) (clinically |)for,
         rule out, r / o, to exclude, history of, h / o, hx of, risk (of|for), (to|for) (ensure|document|confirm),
         if (there is|there are|), (could|would|may) (help |)exclude, (patient|pt|male|female|man|woman) with,
-        (prior|previous|earlier) (study|exam|examination|film|radiograph|ct) (showed|demonstrated|had shown)""",
+        (prior|previous|earlier|yesterday s) (chest |){_STUDY} (showed|demonstrated|had shown)""",
     Kind.UNCHANGED: """(no|without|little) (significant |appreciable |substantial |relevant |)(interval |)change(s|),
         not (significantly |substantially |appreciably |)changed, unchanged, stable""",
     Kind.UNSEEN: "nondiagnostic, non diagnostic, uninterpretable, (not|cannot be) (included|assessed|evaluated|imaged)",
@@ -197,26 +202,27 @@ _CUES = {
         (partial|incomplete|near|near complete|nearly complete|almost complete) (interval |)(resolution|clearance),
         (partially|partly|incompletely|nearly|almost|largely|mostly) (completely |)(resolved|cleared),
         (minimally|somewhat|slightly|substantially|considerably) (resolved|cleared),
-        had previously (resolved|cleared), (has|have) (now |since |)(recurred|returned),
+        had previously (resolved|cleared),
         persistent, persisting, residual, continued, ongoing, worsening, worsened, increas(ed|ing), new, again, now,
         improv(ed|ing), decreas(ed|ing), resolving, mild, moderate, severe, patchy, dense, marked, progressive""",
-    Kind.VERB: "is, are, was, were, has, have, persist(s|), remain(s|), show(s|), demonstrate(s|)",
-    Kind.NOTHING: """not only, gram negative, (left|right) (ventric|atri)(le|ular|um|al), without (iv |)contrast,
+    Kind.VERB: "is, are, was, were, has, have, persist(s|), remain(s|), show(s|), demonstrate(s|), appear(s|)",
+    Kind.NOTHING: """gram negative, (left|right) (ventric|atri)(le|ular|um|al), without (iv |)contrast,
         with and without, most recent, both (frontal|pa|ap|views|projections|studies),
         (in|into) the (differential|setting)""",
     Kind.FILLER: """greater, more, worse, than, on, the, in, at, upper, lower, middle, mid, to, slightly, much, lesser,
-        extent, degree, a, less, so, also, those, $""",
+        extent, degree, a, less, so, also, those, not only, $""",
     Kind.EXPLAINS: """represent(s|ing|), reflect(s|ing|), (due|secondary|related|attributable|attributed|owing) to,
         (consistent|compatible|in keeping) with, c / w, (explained|caused|accounted for) by, suggest(s|ing|ive|),
         indicat(e|es|ing|ive), from layering, (represent|reflect)(s|ing|) both""",
     Kind.CAUSES: "caus(es|ing), produc(es|ing), resulting in, account(s|ing|) for, explain(s|ing|)",
     Kind.COMMA: "(, which",
-    Kind.AND: "and, as well as, as (is|are), plus, &",
+    Kind.AND: "and, as well as, as (is|are), plus, &, but also",
     Kind.OR: "or, /, and / or, versus, vs, vs .",
     Kind.WITH: "., with, including, on a background of, superimposed (on|upon)",
     Kind.BUT: """but, however, although, though, whereas, while, yet, except, (aside|apart) from, other than, otherwise,
         there (is|are|has|have|remains|remain), ;, to (explain|account for) the, associated with the,
         out of proportion to, more than (can be|expected),
+        too (diffuse|extensive|dense|widespread) (for|to be|to be explained by|to be due to|to represent),
         not (be |)(fully |entirely |completely |solely |)(explained|accounted for|attributable)""",
 }
 _DECIDING_WORDS = (

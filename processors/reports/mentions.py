@@ -21,7 +21,7 @@ _JOINS = {Kind.COMMA, Kind.AND, Kind.OR, Kind.WITH, Kind.EXPLAINS, Kind.CAUSES}
 _OPENS_SCOPE = {Kind.NO, Kind.NO_NEW, Kind.QUESTION, Kind.MAYBE, Kind.LIKELY}
 _CLOSES_SCOPE = {Kind.GONE, Kind.MAYBE_AFTER}
 _PLAIN = {Kind.NOTHING, Kind.FILLER}
-_STATES = {Kind.AFFIRMS, Kind.UNCHANGED, Kind.VERB}
+_STATES = {Kind.AFFIRMS, Kind.BACK, Kind.UNCHANGED, Kind.VERB}
 _UNKNOWN, _START = Cue(Kind.NOTHING, "", ""), Cue(Kind.FILLER, "", "")
 
 
@@ -49,6 +49,7 @@ class _Phrase:
     kinds: set[Kind] = field(default_factory=set)
     sides: set[Kind] = field(default_factory=set)
     side_comes_last: bool = False
+    side_is_subject: bool = False
     has_other_words: bool = False
     is_basal: bool = False
     closing_words: str = ""
@@ -66,6 +67,17 @@ class _Phrase:
             self.closing_words = words
         elif kind is Kind.ONLY:
             self.sides.clear()
+        elif kind is Kind.VERB:
+            self.side_is_subject = bool(self.sides)
+
+    @property
+    def stands_alone(self) -> bool:
+        """As `both lungs are well expanded` does, which says nothing of a finding before it."""
+        return self.side_is_subject and (self.has_other_words or Kind.WIDESPREAD in self.sides)
+
+    def sides_after(self, earlier: Iterable[Kind]) -> set[Kind]:
+        """What has recurred is where it was before, unless a side is named."""
+        return self.sides or set(earlier if Kind.BACK in self.kinds and not self.has_other_words else ())
 
 
 def cues(text: str) -> list[Cue]:
@@ -201,10 +213,13 @@ def _attach_lone_sides(clause: list[_Phrase]) -> None:
             opens_next = at < last_finding and following.join is Kind.AND and bool(following.sides)
             if previous is None or (opens_next and not previous.side_comes_last and phrase.join is not Kind.COMMA):
                 waiting |= phrase.sides
+            elif phrase.stands_alone:
+                continue
             elif phrase.stance is previous.stance or phrase.stance is Stance.HEDGED:
                 previous.sides |= phrase.sides
             elif phrase.stance is Stance.AFFIRMED and previous.stance is Stance.DENIED:
                 phrase.findings = previous.findings[-1:]  # `has resolved on the left and persists on the right`
+                phrase.sides = phrase.sides_after(previous.sides)
     stated = [phrase for phrase in clause if phrase.findings]
     for before, after in pairwise(stated):
         if after.join is Kind.OR and before.findings[-1].kind in (Kind.EXCLUDED, Kind.CAUSE):
@@ -259,8 +274,13 @@ def _explain(clause: list[_Phrase]) -> list[Mention]:
 
 def _elliptic(clause: list[_Phrase], earlier: list[Mention]) -> list[Mention]:
     """The second half of `the opacity has cleared on the left but persists on the right`."""
-    lone = [phrase for phrase in clause if phrase.sides and phrase.kinds & _STATES and not phrase.has_other_words]
-    return [Mention(mention.cue, frozenset(phrase.sides), phrase.stance) for mention in earlier for phrase in lone[:1]]
+    lone = [each for each in clause if each.kinds & _STATES and not (each.has_other_words or each.stands_alone)]
+    return [
+        Mention(mention.cue, frozenset(phrase.sides_after(mention.sides)), phrase.stance)
+        for mention in earlier
+        for phrase in lone
+        if phrase.sides or Kind.BACK in phrase.kinds
+    ][:1]
 
 
 def _settle(subjects: list[Mention], causes: list[Mention], is_firm: bool) -> None:

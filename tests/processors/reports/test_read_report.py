@@ -8,6 +8,19 @@ from ardswatch.processors.errors import InputError
 from ardswatch.processors.reports import LONGEST_REPORT_CHARACTERS, read_report
 
 PRESENT = """
+Right lower lobe consolidation; the left lung is involved too.
+Right lung consolidation, and the left lung is also affected.
+The opacity has resolved at the right apex and persists at both bases.
+Opacities not only in the right lung but also in the left.
+No pneumothorax, bilateral opacities have returned.
+Bilateral opacities have recurred.
+The lungs were clear yesterday; there are now bilateral opacities.
+Bilateral opacities, too diffuse to be explained by atelectasis.
+Not only the right but also the left lung shows consolidation.
+Recurrent bilateral airspace opacities.
+Pulmonary edema had resolved on the prior study but has reaccumulated.
+Bilateral infiltrates, which had resolved, have returned.
+The bilateral opacities had cleared but have now recurred.
 Four-quadrant alveolar infiltrates.
 Bilat. ground glass opacities and crazy paving.
 Rt. upper lobe and lt. lower lobe consolidation.
@@ -146,6 +159,33 @@ Bilateral opacities consistent with pneumonia in this intubated patient.
 Right lower lobe opacity, likely pneumonia, and left basilar consolidation.
 """
 ABSENT = """
+Status post bilateral lung transplantation with right basilar consolidation.
+Right lower lobe opacity in a patient after bilateral lung transplant.
+Right lower lobe opacity, status post left upper lobe resection.
+Right lower lobe opacity and left lung transplant.
+The opacities have resolved, but the lungs are stable.
+The opacities have resolved and the lungs are improved.
+Right lower lobe consolidation; the left lung is not involved.
+Left basilar opacity, and the right lung is well expanded.
+Right lower lobe consolidation, and both lungs are well expanded.
+The right opacity has resolved and both bases are sharp.
+No infiltrate, lungs are hyperlucent.
+Consolidation has resolved and the lungs are low in volume.
+Pulmonary edema has cleared and the lungs appear better.
+No consolidation, and both lungs are well inflated.
+The bilateral opacities have resolved and both lungs are fully inflated.
+The bilateral opacities have resolved and the lungs are well expanded.
+Bilateral opacities have cleared and have returned to baseline.
+Bilateral opacities have resolved and the lungs have returned to baseline.
+Pulmonary edema has resolved and the heart size has returned to normal.
+No pulmonary edema; the left effusion, which was drained, has reaccumulated.
+No bilateral opacities, and the effusion had cleared but has recurred.
+The bilateral opacities had cleared but have recurred on the right.
+Bilateral opacities have resolved, but fever has returned.
+Bilateral opacities have resolved, but the pneumothorax has recurred.
+Yesterday's radiograph showed bilateral opacities. Today the lungs are clear.
+Bilateral opacities resolved, without recurrence.
+Previously seen bilateral opacities have resolved and have not recurred.
 If there is concern for bilateral pneumonia, consider CT. Lungs are clear.
 Right upper lobe pneumonia; both lungs are otherwise clear.
 Both lungs are well expanded with a focal opacity in the lingula.
