@@ -22,6 +22,7 @@ _OPENS_SCOPE = {Kind.NO, Kind.NO_NEW, Kind.QUESTION, Kind.MAYBE, Kind.LIKELY}
 _CLOSES_SCOPE = {Kind.GONE, Kind.MAYBE_AFTER}
 _PLAIN = {Kind.NOTHING, Kind.FILLER}
 _STATES = {Kind.AFFIRMS, Kind.BACK, Kind.UNCHANGED, Kind.VERB}
+_NOT_LUNG = {OUTSIDE_LUNGS, "adenopathy", "pleural thickening"}
 _UNKNOWN, _START = Cue(Kind.NOTHING, "", ""), Cue(Kind.FILLER, "", "")
 
 
@@ -52,6 +53,7 @@ class _Phrase:
     side_is_subject: bool = False
     has_other_words: bool = False
     is_basal: bool = False
+    denies_change: bool = False
     closing_words: str = ""
     stance: Stance = Stance.AFFIRMED
 
@@ -67,6 +69,8 @@ class _Phrase:
             self.closing_words = words
         elif kind is Kind.ONLY:
             self.sides.clear()
+        elif kind is Kind.UNCHANGED:
+            self.denies_change = words.startswith(("no ", "without "))
         elif kind is Kind.VERB:
             self.side_is_subject = bool(self.sides)
 
@@ -95,9 +99,24 @@ def cues(text: str) -> list[Cue]:
                 cue, start = branch[""], end
             branch = branch.get(words[end])
             end += 1
+        if found[-1].words == "both" and cue.kind in _FINDINGS and words[start] == "and":
+            found.pop()  # `both atelectasis and pneumonia` names no side
+        elif cue.kind is Kind.CHANGE:
+            cue = _change(found)
         if cue is not found[-1] or cue is not _UNKNOWN:
             found.append(cue)
     return found[1:]
+
+
+def _change(before: list[Cue]) -> Cue:
+    """`No convincing change in` denies the change, and not what follows. Takes the denial off `before`."""
+    for at in range(len(before) - 1, max(len(before) - 5, 0), -1):
+        if before[at].kind in (Kind.NO, Kind.NO_NEW):
+            del before[at:]
+            return Cue(Kind.UNCHANGED, "", "no change")
+        if before[at].kind not in (*_PLAIN, Kind.AFFIRMS):
+            break
+    return _UNKNOWN
 
 
 def mentions(sentence: Iterable[Cue]) -> list[Mention]:
@@ -222,9 +241,10 @@ def _attach_lone_sides(clause: list[_Phrase]) -> None:
                 phrase.sides = phrase.sides_after(previous.sides)
     stated = [phrase for phrase in clause if phrase.findings]
     for before, after in pairwise(stated):
-        if after.join is Kind.OR and before.findings[-1].kind in (Kind.EXCLUDED, Kind.CAUSE):
+        is_either = after.join is Kind.OR and not before.denies_change  # `no change in A or B` has both
+        if is_either and before.findings[-1].kind in (Kind.EXCLUDED, Kind.CAUSE):
             after.stance = Stance.HEDGED if after.stance is Stance.AFFIRMED else after.stance
-        elif after.join is Kind.OR and after.findings[0].kind is Kind.EXCLUDED and before.stance is Stance.AFFIRMED:
+        elif is_either and after.findings[0].kind is Kind.EXCLUDED and before.stance is Stance.AFFIRMED:
             before.stance = Stance.HEDGED
         if after.join in (Kind.AND, Kind.OR) and not before.sides and after.side_comes_last:
             before.sides = after.sides
@@ -285,6 +305,6 @@ def _elliptic(clause: list[_Phrase], earlier: list[Mention]) -> list[Mention]:
 
 def _settle(subjects: list[Mention], causes: list[Mention], is_firm: bool) -> None:
     offered = [cause for cause in causes if cause.stance in (Stance.AFFIRMED, Stance.HEDGED)]
-    if offered and all(cause.cue.kind is Kind.EXCLUDED or cause.cue.concept == OUTSIDE_LUNGS for cause in offered):
+    if offered and all(cause.cue.kind is Kind.EXCLUDED or cause.cue.concept in _NOT_LUNG for cause in offered):
         for subject in subjects:
             subject.explained = Stance.AFFIRMED if is_firm else Stance.HEDGED

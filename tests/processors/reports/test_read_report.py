@@ -8,6 +8,48 @@ from ardswatch.processors.errors import InputError
 from ardswatch.processors.reports import LONGEST_REPORT_CHARACTERS, read_report
 
 PRESENT = """
+Given the normal heart size, the bilateral opacities suggest ARDS.
+No effusion is seen beneath the bilateral consolidations.
+No pneumothorax despite extensive bilateral consolidation.
+A small pneumothorax could be obscured by the diffuse bilateral opacities.
+Effusions cannot be excluded given the bilateral consolidation.
+Minimal clearing of bilateral infiltrates.
+Gradual resolution of bilateral opacities, with mild residua.
+Further clearing of pulmonary edema, now mild.
+Continued clearing of the bilateral opacities.
+No evidence of improvement in bilateral opacities.
+No radiographic improvement of ARDS.
+No real change in the bilateral opacities.
+No major interval change in the appearance of bilateral infiltrates.
+No gross change in pulmonary edema.
+No convincing change in bilateral consolidation.
+No further improvement in pulmonary edema.
+There has been no further clearing of bilateral opacities.
+No definite improvement in diffuse opacities.
+No substantial difference in the bilateral opacities.
+BL infiltrates
+The lungs are diffusely opaque.
+Both lungs are hazy.
+Little if any change in the bilateral opacities.
+The small effusions do not explain the bilateral opacities.
+Bilateral opacities are present and pneumothorax is doubtful.
+Bilateral opacities with sparing of the left lung apex.
+Bilateral opacities persist, and any effusion, if present, is small.
+Bilateral consolidation and little if any effusion.
+Bilateral opacities with effusion, if any, small.
+Small effusions are not the cause of the bilateral opacities.
+Bilateral opacities, the cause of which is unknown.
+Lack of interval change in the bilateral opacities.
+Lack of improvement in the bilateral opacities.
+Consolidation in both right and left lungs.
+Both the right and the left lung show consolidation.
+Opacities in both the right and left lower lobes.
+No doubt there are bilateral infiltrates.
+No change in bilateral opacities or effusions.
+Increased densities in both lungs.
+White lungs.
+Bilateral opacities with relative sparing of the left apex.
+Widespread consolidation sparing the apices.
 Right lower lobe consolidation; the left lung is involved too.
 Right lung consolidation, and the left lung is also affected.
 The opacity has resolved at the right apex and persists at both bases.
@@ -159,6 +201,38 @@ Bilateral opacities consistent with pneumonia in this intubated patient.
 Right lower lobe opacity, likely pneumonia, and left basilar consolidation.
 """
 ABSENT = """
+No abnormal increase of density or consolidation in both lungs.
+No acute changes in the lungs to suggest edema.
+No focal increase in opacity in either lung.
+No pneumothorax or change in the clear lungs.
+Right-sided aortic arch and left basilar opacity.
+Bilateral linear opacities of atelectasis.
+Bilateral hilar opacities represent lymph nodes.
+Diffuse haziness due to motion.
+Apparent bilateral haziness is due to underpenetration.
+Bilateral opacities on the previous film were artifactual.
+The previously described bilateral opacities are not reproduced.
+Consolidation in both upper and lower lobes on the right.
+Early ARDS may be radiographically occult. The lungs are clear.
+Lack of bilateral infiltrates.
+Low suspicion for bilateral pneumonia.
+Pulmonary edema is not favored; right lower lobe pneumonia.
+Pulmonary edema is doubtful.
+Doubt pulmonary edema.
+Findings argue against pulmonary edema.
+Patient is s/p ARDS in 2019. Clear lungs.
+Prior ARDS. The lungs are clear.
+Bilateral nipple shadows.
+Bilateral layering effusions cause hazy opacity over both lungs.
+Left basilar opacity, likely both atelectasis and pneumonia.
+Both consolidation and effusion are present on the left.
+Consolidation in both the right middle lobe and the right lower lobe.
+Opacity in both the right upper and right lower lobes.
+Gallbladder wall edema and periportal edema.
+Diffuse anasarca and mesenteric edema.
+Diffuse haziness of the abdomen suggests ascites. Lungs clear.
+Asymmetric right-sided reexpansion edema.
+Right lung consolidation sparing the left lung.
 Status post bilateral lung transplantation with right basilar consolidation.
 Right lower lobe opacity in a patient after bilateral lung transplant.
 Right lower lobe opacity, status post left upper lobe resection.
@@ -295,6 +369,9 @@ Diffuse right lung opacity, worst at the base.
 Opacities most pronounced at the right base.
 """
 UNCERTAIN = """
+No gross change.
+Pulmonary edema, if any, is minimal.
+Pulmonary edema, if present, is mild.
 Bilateral lower lobe aspiration.
 Cannot exclude bilateral pneumonia.
 Bilateral pneumonia cannot be excluded.
