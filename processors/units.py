@@ -43,14 +43,16 @@ _FACTORS_BY_UNIT: dict[str, dict[str, float]] = {
     "10^9/L": _spellings(
         1, "10^9/l", "10^3/ul", "10^3/mm3", "k/ul", "k/mm3", "thou/ul", "/nl", "giga/l", "g/l", "gpt/l"
     )
-    | _spellings(0.001, "/ul", "/mm3", "cells/ul", "10^6/l"),
+    | _spellings(0.001, "/ul", "/mm3", "cells/ul", "cells/mm3", "10^6/l"),
     "ng/mL": _spellings(1, "ng/ml", "ug/l") | _spellings(0.001, "pg/ml", "ng/l"),
     "pg/mL": _spellings(1, "pg/ml", "ng/l") | {"pmol/l": 3.464},
     "pH": _UNITLESS | _spellings(1, "ph", "phunits"),
     "score": _UNITLESS | _spellings(1, "score", "points"),
     "years": _spellings(1, "a", "y", "yr", "yrs", "year", "years") | {"mo": 1 / 12, "d": 1 / 365.25},
     "cm": {"cm": 1, "m": 100, "mm": 0.1} | _spellings(2.54, "in", "ini", "inus", "inch", "inches"),
-    "kg": {"kg": 1, "g": 0.001} | _spellings(0.45359237, "lb", "lbs", "lbav", "pounds"),
+    "kg": {"kg": 1, "g": 0.001}
+    | _spellings(0.45359237, "lb", "lbs", "lbav", "pounds")
+    | _spellings(0.45359237 / 16, "oz", "ozav", "ounces"),
     "flag": _UNITLESS | {"flag": 1},
     "probability": _UNITLESS | _spellings(1, "probability", "fraction") | {"%": 0.01},
 }
@@ -77,7 +79,7 @@ def _simplify(unit: str) -> str:
     """
     plain = unicodedata.normalize("NFKC", unit.translate(_SYMBOLS)).strip().lower()
     plain = _ANNOTATION.sub("", _ISO_PER.sub(r"/\1", plain))
-    return _POWER_OF_TEN.sub(r"10^\1/", plain.replace("/minute", "/min").replace("mcl", "ul"))
+    return _POWER_OF_TEN.sub(r"10^\1/", plain.replace("/minute", "/min").replace("mcl", "ul").replace("cumm", "mm3"))
 
 
 def _fio2(value: float) -> float | None:
