@@ -11,8 +11,8 @@ from ardswatch.streams.formats.profiles import Profile
 
 _CHEST = re.compile(r"\b(?:chest(?! (?:pain|wall|tube|drain|physio))|thorax|lungs?|pulmonary angio\w*)\b")
 _MODALITY = re.compile(
-    r"\b(?:x ?rays?|xr|cr|dx|rx|radiogra\w+|r(?:ö|oe|o)ntgen\w*|films?|portable|port|pa|ap"
-    r"|\d?views?|\d ?vw?|ct|cta|hrct)\b"
+    r"\b(?:x ?rays?|xr|cr|dx|rx|radiogra\w+|r(?:ö|oe|o)ntgen\w*|films?|portable|port|pa|ap|frontal"
+    r"|\d?views?|\d ?v(?:ws?)?|ct|cta|hrct)\b"
 )
 _CHEST_STUDY = re.compile(r"\b(?:p?cxr\w{0,2}|xchest?|ctpa|7104[5-8]|710[12]0|712[567]0|71275)\b")
 _OTHER_STUDY = re.compile(r"\b(?:mri?|mra|us|ultraso\w+|echo\w*|nm|pet|perfusion|biopsy|ecg|ekg|guided|spine)\b")

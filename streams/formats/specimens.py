@@ -13,8 +13,8 @@ SPECIMENS: Final = (ARTERIAL, OTHER_BLOOD, NOT_BLOOD)
 _ARTERIAL = re.compile(r"\b(?:art[eé]ri|artery|(?:blda|abld|art|abg|a line|122552005|24336 0|24337 8)\b)")
 _VENOUS = re.compile(r"\b(?:ven[oöei]|vein|(?:bldv|vbld|ven|vbg|cvc|122555007|24339 4|24340 2)\b)")
 _ELSEWHERE = re.compile(
-    r"\b(?:[ck]apill|arteriali[sz]|umbilic|pulmonary art|mixed ven|oxygenator|circuit|scalp|heel ?(?:prick|stick)"
-    r"|finger ?(?:prick|stick)|(?:bldc|bldco|bldmv|cap|cbg|cbld|cord|umb|122554006|122556008)\b)"
+    r"\b(?:[ck]apill|arteriali[sz]|umbilic|pulm\w* art|no[nt] ?art|mixed ven|oxygenator|membrane|circuit|scalp"
+    r"|(?:heel|finger) ?(?:prick|stick)|(?:bldc|bldco|bldmv|cap|cbg|cbld|cord|umb|122554006|122556008)\b)"
 )
 _NOT_BLOOD = re.compile(
     r"\b(?:urin|pleura|periton|ascit|cerebrospinal|synovial|dialys[ai]te|gastric|sputum|stool|lavage|amniotic"

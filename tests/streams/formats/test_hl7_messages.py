@@ -243,6 +243,7 @@ class TestReports:
             ("36643-5^^LN", "", True),
             ("IMG1^XR CHEST 1 VIEW", "", True),
             ("CXR", "", True),
+            ("IMG6^CHEST 2 VWS", "", True),
             ("71250^CT thorax", "CT", True),
             ("IMG2^Chest", "RAD", True),
             ("IMG3^CT abdomen and pelvis", "CT", False),
