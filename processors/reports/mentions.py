@@ -22,7 +22,7 @@ _OPENS_SCOPE = {Kind.NO, Kind.NO_NEW, Kind.QUESTION, Kind.MAYBE, Kind.LIKELY}
 _CLOSES_SCOPE = {Kind.GONE, Kind.MAYBE_AFTER}
 _PLAIN = {Kind.NOTHING, Kind.FILLER}
 _STATES = {Kind.AFFIRMS, Kind.BACK, Kind.UNCHANGED, Kind.VERB}
-_NOT_LUNG = {OUTSIDE_LUNGS, "adenopathy", "pleural thickening"}
+_NOT_LUNG = {OUTSIDE_LUNGS, "adenopathy", "pleural thickening", "low volumes"}
 _UNKNOWN, _START = Cue(Kind.NOTHING, "", ""), Cue(Kind.FILLER, "", "")
 
 
@@ -103,9 +103,20 @@ def cues(text: str) -> list[Cue]:
             found.pop()  # `both atelectasis and pneumonia` names no side
         elif cue.kind is Kind.CHANGE:
             cue = _change(found)
+        elif _is_not_counted(cue) and _links_to_cause(found):
+            found.append(Cue(Kind.EXPLAINS, "", ""))
         if cue is not found[-1] or cue is not _UNKNOWN:
             found.append(cue)
     return found[1:]
+
+
+def _is_not_counted(cue: Cue) -> bool:
+    return cue.kind is Kind.EXCLUDED or cue.concept in _NOT_LUNG
+
+
+def _links_to_cause(before: list[Cue]) -> bool:
+    """As in `haziness from effusions` and `the opacities are atelectatic`."""
+    return before[-1].words == "from" or (before[-1].words in ("is", "are") and before[-2].kind is Kind.OPACITY)
 
 
 def _change(before: list[Cue]) -> Cue:
@@ -305,6 +316,6 @@ def _elliptic(clause: list[_Phrase], earlier: list[Mention]) -> list[Mention]:
 
 def _settle(subjects: list[Mention], causes: list[Mention], is_firm: bool) -> None:
     offered = [cause for cause in causes if cause.stance in (Stance.AFFIRMED, Stance.HEDGED)]
-    if offered and all(cause.cue.kind is Kind.EXCLUDED or cause.cue.concept in _NOT_LUNG for cause in offered):
+    if offered and all(_is_not_counted(cause.cue) for cause in offered):
         for subject in subjects:
             subject.explained = Stance.AFFIRMED if is_firm else Stance.HEDGED

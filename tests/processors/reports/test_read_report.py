@@ -8,6 +8,16 @@ from ardswatch.processors.errors import InputError
 from ardswatch.processors.reports import LONGEST_REPORT_CHARACTERS, read_report
 
 PRESENT = """
+The bilateral opacities are unlikely to have changed.
+Bilateral opacities, separate from the effusions.
+Bilateral opacities are distinct from atelectasis.
+Opacities in the lower lobes.
+Ground-glass opacities involve the upper lobes and the right middle lobe.
+CT: Geographic ground-glass attenuation involving all lobes.
+Nothing new beyond the known bilateral opacities.
+No findings besides the bilateral infiltrates.
+Apart from bilateral infiltrates, no abnormality.
+Bibasilar opacities are unlikely to be atelectasis.
 Given the normal heart size, the bilateral opacities suggest ARDS.
 No effusion is seen beneath the bilateral consolidations.
 No pneumothorax despite extensive bilateral consolidation.
@@ -201,6 +211,26 @@ Bilateral opacities consistent with pneumonia in this intubated patient.
 Right lower lobe opacity, likely pneumonia, and left basilar consolidation.
 """
 ABSENT = """
+This excludes pulmonary edema.
+Disappearance of the bilateral infiltrates.
+Complete regression of the bilateral infiltrates.
+Pulmonary edema has completely regressed.
+Pulmonary edema has subsided completely.
+Pulmonary edema is not a feature.
+Cannot see any pulmonary edema.
+Nil consolidation or oedema.
+Neg for pulm edema.
+Infiltration of the mediastinal fat bilaterally.
+Good opacification of both main pulmonary arteries.
+Increased density over both lower chests from breast tissue.
+Two lobes of the right lung are consolidated.
+Opacities in the upper and lower lobes of the left lung.
+Opacities in the right upper and middle lobes.
+Bibasilar opacities reflect low lung volumes.
+Bibasilar opacities are secondary to poor inspiration.
+Bibasilar opacities are atelectatic.
+Veil-like opacities at both bases from pleural fluid.
+Bibasilar opacities correspond to effusions on the recent CT.
 No abnormal increase of density or consolidation in both lungs.
 No acute changes in the lungs to suggest edema.
 No focal increase in opacity in either lung.
@@ -369,6 +399,13 @@ Diffuse right lung opacity, worst at the base.
 Opacities most pronounced at the right base.
 """
 UNCERTAIN = """
+Bibasilar opacities are hard to distinguish from atelectasis.
+Indeterminate for pulmonary edema.
+Pulmonary edema cannot be confirmed.
+Underlying bilateral consolidation could be hidden.
+I am not sure if there are bilateral infiltrates.
+Difficult to tell whether there is pulmonary edema.
+Bilateral pneumonia remains in the differential.
 No gross change.
 Pulmonary edema, if any, is minimal.
 Pulmonary edema, if present, is mild.
