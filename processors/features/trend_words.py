@@ -22,7 +22,7 @@ def describe(topic: str, values: Values) -> str | None:
 def _signal(name: str, values: Values) -> str | None:
     words = course(name, values[f"{name}_6h_ago"], values[name], _NOTABLE_CHANGE[name])
     mean = values[f"{name}_mean_24h"]
-    if words and " is " in words:
+    if words and words == level(name, values[name]):
         if abs(mean - values[name]) >= _NOTABLE_CHANGE[name]:
             return f"{words}, and averaged {amount(name, mean)} over the last day"
         if (spread := values[f"{name}_spread_6h"]) >= 2 * _NOTABLE_CHANGE[name]:

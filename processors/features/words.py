@@ -5,6 +5,9 @@ from ardswatch.processors.variables import BY_NAME
 _DECIMALS = {"fio2": 2, "ph": 2} | dict.fromkeys(
     ("temperature", "lactate", "creatinine", "albumin", "wbc", "bilirubin", "potassium", "hemoglobin"), 1
 )
+_USUAL = {
+    "fio2": 0.21, "o2_flow": 0, "spo2": 100, "resp_rate": 16, "heart_rate": 75, "temperature": 37, "sbp": 120, "map": 85
+}  # fmt: skip
 _UNITS = {"%": "%", "/min": "/min", "10^9/L": " × 10⁹/L", "fraction": "", "pH": "", "score": "", "flag": ""}
 
 
@@ -26,13 +29,18 @@ def level(variable: str, value: float) -> str | None:
 
 
 def course(variable: str, before: float, now: float, least: float) -> str | None:
-    """The change over 6 h if it reaches `least`, and else the level.
+    """The change over 6 h if it reaches `least`, and else the level. Of an improvement, the levels are what warns.
 
     >>> course("fio2", 0.4, 0.6, 0.05), course("spo2", 95, 94, 2)
     ('FiO2 rose from 0.40 to 0.60 in 6 h', 'SpO2 is 94%')
+    >>> course("fio2", 1, 0.8, 0.05)
+    'FiO2 is 0.80, and was as high as 1.00 six hours ago'
     """
     if not abs(now - before) >= least - 1e-4:
         return level(variable, now)
+    if abs(now - _USUAL[variable]) < abs(before - _USUAL[variable]):
+        extreme = "high" if before > now else "low"
+        return f"{level(variable, now)}, and was as {extreme} as {amount(variable, before)} six hours ago"
     verb = "rose" if now > before else "fell"
     return f"{BY_NAME[variable].label} {verb} from {number(variable, before)} to {amount(variable, now)} in 6 h"
 
