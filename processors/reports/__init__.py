@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 from ardswatch.processors.errors import InputError
+from ardswatch.processors.reports.cues import cues
 from ardswatch.processors.reports.lexicon import Cue, Kind
-from ardswatch.processors.reports.mentions import Mention, Stance, cues, denies, mentions
+from ardswatch.processors.reports.mentions import Mention, Stance, denies, mentions
 from ardswatch.processors.reports.sections import sections, sentences
 
 Verdict: TypeAlias = Literal["present", "absent", "uncertain"]

@@ -4,26 +4,21 @@ A sentence is cut into clauses at words such as `but`, and a clause into phrases
 Each rule is one pass over the phrases.
 """
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
 
-from ardswatch.processors.reports.lexicon import OUTSIDE_LUNGS, Cue, Kind, phrase_tree, respelled
+from ardswatch.processors.reports.cues import PLAIN, UNKNOWN, is_not_counted
+from ardswatch.processors.reports.lexicon import Cue, Kind
 
-_WORD = re.compile(r"[a-z0-9]+|[,;/(?&]|\.(?= )")
-_CONTRACTED_NOT = re.compile(r"(?<=\bcan)['’]t\b|(?<!\bca)n['’]t\b")
 _FINDINGS = {Kind.OPACITY, Kind.BOTH_LUNGS, Kind.EXCLUDED, Kind.CAUSE, Kind.CARDIAC, Kind.OTHER, Kind.NORMAL}
 _NAMED_SIDES = {Kind.LEFT, Kind.RIGHT, Kind.BOTH}
 _SIDES = _NAMED_SIDES | {Kind.WIDESPREAD, Kind.SCATTERED, Kind.FOCAL}
 _JOINS = {Kind.COMMA, Kind.AND, Kind.OR, Kind.WITH, Kind.EXPLAINS, Kind.CAUSES}
 _OPENS_SCOPE = {Kind.NO, Kind.NO_NEW, Kind.QUESTION, Kind.MAYBE, Kind.LIKELY}
 _CLOSES_SCOPE = {Kind.GONE, Kind.MAYBE_AFTER}
-_PLAIN = {Kind.NOTHING, Kind.FILLER}
 _STATES = {Kind.AFFIRMS, Kind.BACK, Kind.UNCHANGED, Kind.VERB}
-_NOT_LUNG = {OUTSIDE_LUNGS, "adenopathy", "pleural thickening", "low volumes"}
-_UNKNOWN, _START = Cue(Kind.NOTHING, "", ""), Cue(Kind.FILLER, "", "")
 
 
 class Stance(Enum):
@@ -84,52 +79,6 @@ class _Phrase:
         return self.sides or set(earlier if Kind.BACK in self.kinds and not self.has_other_words else ())
 
 
-def cues(text: str) -> list[Cue]:
-    """The lexicon's phrases in a text, with one cue of the kind `NOTHING` for each run of other words."""
-    text = text.lower()
-    words = [*_WORD.findall(_CONTRACTED_NOT.sub(" not", text) if "'t" in text or "’t" in text else text), "$", " "]
-    tree, found = phrase_tree(), [_START]
-    words = [word if word in tree else respelled(word) for word in words]
-    start, last = 0, len(words) - 1
-    while start < last:
-        cue, end, branch = _UNKNOWN, start + 1, tree.get(words[start])
-        start = end
-        while branch:
-            if "" in branch:
-                cue, start = branch[""], end
-            branch = branch.get(words[end])
-            end += 1
-        if found[-1].words == "both" and cue.kind in _FINDINGS and words[start] == "and":
-            found.pop()  # `both atelectasis and pneumonia` names no side
-        elif cue.kind is Kind.CHANGE:
-            cue = _change(found)
-        elif _is_not_counted(cue) and _links_to_cause(found):
-            found.append(Cue(Kind.EXPLAINS, "", ""))
-        if cue is not found[-1] or cue is not _UNKNOWN:
-            found.append(cue)
-    return found[1:]
-
-
-def _is_not_counted(cue: Cue) -> bool:
-    return cue.kind is Kind.EXCLUDED or cue.concept in _NOT_LUNG
-
-
-def _links_to_cause(before: list[Cue]) -> bool:
-    """As in `haziness from effusions` and `the opacities are atelectatic`."""
-    return before[-1].words == "from" or (before[-1].words in ("is", "are") and before[-2].kind is Kind.OPACITY)
-
-
-def _change(before: list[Cue]) -> Cue:
-    """`No convincing change in` denies the change, and not what follows. Takes the denial off `before`."""
-    for at in range(len(before) - 1, max(len(before) - 5, 0), -1):
-        if before[at].kind in (Kind.NO, Kind.NO_NEW):
-            del before[at:]
-            return Cue(Kind.UNCHANGED, "", "no change")
-        if before[at].kind not in (*_PLAIN, Kind.AFFIRMS):
-            break
-    return _UNKNOWN
-
-
 def mentions(sentence: Iterable[Cue]) -> list[Mention]:
     found: list[Mention] = []
     for clause in _clauses(sentence):
@@ -157,8 +106,8 @@ def _clauses(sentence: Iterable[Cue]) -> list[list[_Phrase]]:
     clauses = [[phrase := _Phrase(None)]]
     for cue in sentence:
         kind = cue.kind
-        if kind in _PLAIN:
-            phrase.has_other_words = phrase.has_other_words or kind is _UNKNOWN.kind
+        if kind in PLAIN:
+            phrase.has_other_words = phrase.has_other_words or kind is UNKNOWN.kind
         elif kind in _JOINS:
             clauses[-1].append(phrase := _Phrase(kind))
         elif kind in _FINDINGS:
@@ -306,16 +255,14 @@ def _explain(clause: list[_Phrase]) -> list[Mention]:
 def _elliptic(clause: list[_Phrase], earlier: list[Mention]) -> list[Mention]:
     """The second half of `the opacity has cleared on the left but persists on the right`."""
     lone = [each for each in clause if each.kinds & _STATES and not (each.has_other_words or each.stands_alone)]
-    return [
-        Mention(mention.cue, frozenset(phrase.sides_after(mention.sides)), phrase.stance)
-        for mention in earlier
-        for phrase in lone
-        if phrase.sides or Kind.BACK in phrase.kinds
-    ][:1]
+    phrase = next((each for each in lone if each.sides or Kind.BACK in each.kinds), None)
+    if phrase is None:
+        return []
+    return [Mention(mention.cue, frozenset(phrase.sides_after(mention.sides)), phrase.stance) for mention in earlier]
 
 
 def _settle(subjects: list[Mention], causes: list[Mention], is_firm: bool) -> None:
     offered = [cause for cause in causes if cause.stance in (Stance.AFFIRMED, Stance.HEDGED)]
-    if offered and all(_is_not_counted(cause.cue) for cause in offered):
+    if offered and all(is_not_counted(cause.cue) for cause in offered):
         for subject in subjects:
             subject.explained = Stance.AFFIRMED if is_firm else Stance.HEDGED
