@@ -26,8 +26,9 @@ def _rules(*rules: tuple[str, str]) -> list[tuple[str, re.Pattern[str]]]:
     return [(kind, re.compile(rf"\b(?:{words})\b")) for kind, words in rules]
 
 
-_NON_INVASIVE = r"non ?invasive|niv|nimv|ni?ppv|n ?cpap|nasal cpap|helmet|i?a?vaps|s t"
-_HIGH_FLOW_WORDS = r"hi(?:gh?)? ?flow(?:o2)?|h{0,2}hfnc|hfn?ot?|hfnp|hft|nhf|optiflow|airvo|vapotherm"
+_NON_INVASIVE = r"non ?invasive|niv|nimv|ni?ppv|n ?cpap|nasal cpap|helmet|[ai]vaps|s t"
+_HI_FLOW = r"hi(?:gh?)? ?flow"
+_HIGH_FLOW_WORDS = _HI_FLOW + r"(?:o2)?|h{0,2}hfnc|hfn?ot?|hfnp|hft|nhf|optiflow|airvo|vapotherm"
 _INVASIVE_MODES = (
     r"[vp] ?cv|[vp]c|a ?c|acv|ac[vp]c|[vp]c? ?ac|[vp]? ?simv|s? ?cmv|imv|ippv|prvc|aprv|asv|mmv|apv\w*|hfov|nava"
     r"|assist(?:ed)? control(?:led)?|(?:volume|pressure) (?:regulated|control(?:led)?)|airway pressure release"
@@ -35,7 +36,7 @@ _INVASIVE_MODES = (
 # The first rule that matches decides.
 _DEVICES = _rules(
     ("ignore", r"stand ?by|bag (?:valve|mask)|bvm|ambu|manual vent\w*|laryngeal mask|lma"),
-    ("oxygen", r"high flow (?:neb\w*|(?:face |oxygen |o2 )?mask|non ?rebreath\w*)"),
+    ("oxygen", _HI_FLOW + r" (?:neb\w*|(?:face |oxygen |o2 )?mask|non ?rebreath\w*)"),
     ("high_flow", _HIGH_FLOW_WORDS),
     ("niv", _NON_INVASIVE + r"|(?:mask|nasal|mouthpiece|negative pressure) ventilation"),
     ("oxygen", r"t ?piece|t tube|trach\w* (?:collar|mask)"),

@@ -197,6 +197,7 @@ DEVICE, MODE = "107117-4", "20124-4"
         (DEVICE, ["Mask ventilation", "Nasal ventilation"], OFF | {"niv": 1}),
         (DEVICE, ["Hi-Flow NC", "HHHFNC"], OFF | {"high_flow": 1}),
         (DEVICE, ["Spontaneous ventilation, nasal cannula", "High flow non-rebreather"], OFF),
+        (DEVICE, ["High flow mask", "Hi-flow mask", "Hi flow nebuliser"], OFF),
         (DEVICE, ["None (Room air)", "RA", "Self-ventilating on air"], OFF | {"fio2": 0.21}),
         (DEVICE, ["Extubated", "Non-ventilated", "Non-intubated"], {"ventilated": 0}),
         (DEVICE, ["Spontaneous ventilation", "Vent standby", "Bag-mask ventilation", "Pre-intubation"], {}),
@@ -204,7 +205,7 @@ DEVICE, MODE = "107117-4", "20124-4"
         (MODE, ["VCV", "A/C", "PC-SIMV", "PRVC", "50013^MNDRY_VENT_MODE_PCV^99MNDRY"], OFF | {"ventilated": 1}),
         (MODE, ["NIV PC", "S/T", "Mask PCV"], OFF | {"niv": 1}),
         (MODE, ["CPAP"], {"niv": 1}),
-        (MODE, ["PSV", "CPAP/PS", "Standby", "Standby (AC/VC)"], {}),
+        (MODE, ["PSV", "CPAP/PS", "Standby", "Standby (AC/VC)", "VAPS"], {}),
     ],
 )
 def test_device_and_mode_give_the_support(code, texts, expected):
