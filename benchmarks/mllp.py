@@ -1,6 +1,6 @@
 """MLLP on 50 connections, acknowledged after the durable write, beside `hl7`'s server with an aiokafka producer.
 
-Each gateway is a process of its own, on uvloop, writing to the same real broker with acks=all.
+Each gateway is a process of its own, writing to the same real broker with acks=all. The peer has the help of uvloop.
 """
 
 import asyncio

@@ -1,21 +1,19 @@
-"""The event loop of a command that runs services."""
+"""The event loop of a command that runs services.
+
+It is asyncio's own. On uvloop, a write to a connection that has just been reset raises a RuntimeError, which ends
+aiokafka's background tasks without a word and leaves the client waiting for ever.
+"""
 
 import asyncio
 import gc
 import signal
-import sys
 from collections.abc import Coroutine
 from typing import Any
 
 
 def run_until_signal(main: Coroutine[Any, Any, object]) -> bool:
     """Run `main`, and say whether it finished. SIGINT or SIGTERM cancels it, so that it can clean up."""
-    if sys.platform == "win32":
-        loop = asyncio.new_event_loop()
-    else:
-        import uvloop
-
-        loop = uvloop.new_event_loop()
+    loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     # Batches hold thousands of short-lived tuples. By default the collector would spend a quarter of the time on them.
     gc.set_threshold(100_000)

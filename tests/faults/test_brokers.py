@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from ardswatch.streams.kafka.broker import Broker, free_port
-from support.faults import Rig, Wire, is_ready, kill_and_restart_broker
+from support.faults import Rig, behind_a_wire, is_ready, kill_and_restart_broker
 from support.kafka import NO_FSYNC, eventually, fresh_cluster
 from support.service import get
 
@@ -37,20 +37,14 @@ async def test_the_broker_is_killed_and_then_cannot_write_to_its_disk(tmp_path, 
         await eventually(lambda: is_ready(rig.gateway))
 
 
-async def test_a_worker_is_cut_off_and_its_delayed_writes_arrive_after_the_takeover(tmp_path, real_stays):
-    port, far_port, wire_port, controller = (free_port() for _ in range(4))
-    properties = NO_FSYNC | {
-        "listeners": f"PLAINTEXT://127.0.0.1:{port},FAR://127.0.0.1:{far_port},CONTROLLER://127.0.0.1:{controller}",
-        "advertised.listeners": f"PLAINTEXT://127.0.0.1:{port},FAR://127.0.0.1:{wire_port}",
-        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,FAR:PLAINTEXT,CONTROLLER:PLAINTEXT",
-        "controller.quorum.voters": f"1@127.0.0.1:{controller}",
-    }
+async def test_a_worker_is_cut_off_writes_late_after_the_takeover_and_has_its_connections_reset(tmp_path, real_stays):
+    port, properties, wire = behind_a_wire()
     with (
         Broker(tmp_path / "kafka", port, properties=properties) as broker,
         Rig(tmp_path, fresh_cluster(broker.address), real_stays) as rig,
     ):
-        async with Wire(wire_port, far_port) as wire:
-            near, far = rig.start(), rig.start(cluster=replace(rig.cluster, servers=f"127.0.0.1:{wire_port}"))
+        async with wire:
+            near, far = rig.start(), rig.start(cluster=replace(rig.cluster, servers=wire.address))
             await asyncio.gather(rig.gateway.ready(), near.ready(), far.ready())
             async with rig.sending(0.6):
                 wire.whole.clear()
@@ -60,6 +54,9 @@ async def test_a_worker_is_cut_off_and_its_delayed_writes_arrive_after_the_takeo
             await rig.send(0.2, over_s=2)
             await eventually(lambda: is_ready(far))
             assert await near.stop() == 0
+            for _ in range(10):
+                async with rig.sending(0.015, over_s=0.3):
+                    await wire.reset(rig.random)
             await rig.check()
 
 

@@ -5,9 +5,12 @@
 
 import asyncio
 import random
+import socket
+import struct
 from contextlib import asynccontextmanager, suppress
 
-from support.kafka import eventually, read_topic
+from ardswatch.streams.kafka.broker import free_port
+from support.kafka import NO_FSYNC, eventually, read_topic
 from support.pipeline import assert_same_outcome, by_patient, in_time_order, published, scored
 from support.service import Served, get
 
@@ -117,8 +120,10 @@ class Wire:
 
     def __init__(self, port, target_port):
         self._port, self._target_port = port, target_port
+        self.address = f"127.0.0.1:{port}"
         self.whole = asyncio.Event()
         self.whole.set()
+        self._writers = []
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._relay, "127.0.0.1", self._port)
@@ -128,7 +133,18 @@ class Wire:
         self.whole.set()
         self._server.close()
 
+    async def reset(self, random):
+        """Reset the connections in quick succession, as the death of the other end does."""
+        writers, self._writers = self._writers, []
+        for writer in random.sample(writers, len(writers)):
+            if not writer.is_closing():
+                no_linger = struct.pack("ii", 1, 0)
+                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+                writer.transport.abort()
+                await asyncio.sleep(random.uniform(0, 0.002))
+
     async def _relay(self, reader, writer):
+        self._writers.append(writer)
         with suppress(OSError, asyncio.CancelledError):
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._target_port)
             await asyncio.gather(self._copy(reader, far_writer), self._copy(far_reader, writer))
@@ -142,3 +158,15 @@ class Wire:
                 await writer.drain()
         finally:
             writer.close()
+
+
+def behind_a_wire():
+    """A broker's port and properties, and a wire through which clients can reach it as well."""
+    port, far_port, wire_port, controller = (free_port() for _ in range(4))
+    properties = NO_FSYNC | {
+        "listeners": f"PLAINTEXT://127.0.0.1:{port},FAR://127.0.0.1:{far_port},CONTROLLER://127.0.0.1:{controller}",
+        "advertised.listeners": f"PLAINTEXT://127.0.0.1:{port},FAR://127.0.0.1:{wire_port}",
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,FAR:PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+    }
+    return port, properties, Wire(wire_port, far_port)

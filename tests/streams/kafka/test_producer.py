@@ -1,10 +1,12 @@
 import asyncio
+import socket
 
 import pytest
 
 from ardswatch.processors.errors import InputError
 from ardswatch.streams.kafka.producer import FencedError, Producer
 from ardswatch.streams.kafka.topics import EVENTS, MAX_RECORD_BYTES, MESSAGES
+from ardswatch.streams.service import loop
 from support.kafka import read_topic
 
 
@@ -44,3 +46,24 @@ async def test_a_successor_fences_its_predecessor_for_good(cluster):
                     await old.send(EVENTS, b"late", partition=0)
             await new.send(EVENTS, b"new", partition=0)
     assert [record.value for record in await read_topic(cluster, EVENTS)] == [b"old", b"claim", b"new"]
+
+
+def test_writes_go_on_whichever_turn_of_the_services_loop_finds_the_connection_lost(cluster, monkeypatch):
+    async def write_after_losses():
+        async with asyncio.timeout(30), Producer(cluster) as producer:
+            client = (await producer.connect()).client
+            for turns in range(8):
+                await producer.send(EVENTS, b"%d" % turns, partition=0)
+                for connection in client._conns.values():
+                    with connection._writer.get_extra_info("socket").dup() as same:
+                        same.shutdown(socket.SHUT_WR)
+                    connection._writer.write(b"a broken pipe")
+                for _ in range(turns):
+                    await asyncio.sleep(0)
+                await client.force_metadata_update()
+            await producer.send(EVENTS, b"8", partition=0)
+
+    monkeypatch.setattr(loop.signal, "signal", lambda *_: None)  # these would outlast the test
+    monkeypatch.setattr(loop.gc, "set_threshold", lambda *_: None)
+    assert loop.run_until_signal(write_after_losses())
+    assert [int(record.value) for record in asyncio.run(read_topic(cluster, EVENTS))] == list(range(9))

@@ -173,8 +173,7 @@ async def test_off_loopback_a_guard_is_needed_and_the_allow_list_holds(store):
     assert store.outcomes == ["not_allowed", "accepted"]
 
 
-@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
-def test_tls_lets_in_only_the_clients_that_the_authority_signed(store, tmp_path, loop):
+async def test_tls_lets_in_only_the_clients_that_the_authority_signed(store, tmp_path):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
     for name, issuer in (("server", authority), ("known", authority), ("stranger", trustme.CA())):
@@ -182,15 +181,12 @@ def test_tls_lets_in_only_the_clients_that_the_authority_signed(store, tmp_path,
     with pytest.raises(InputError, match="allow-list"):
         store.mllp(host="0.0.0.0", tls=server_tls(tmp_path / "server"))
 
-    async def knock():
-        async with store.mllp(tls=server_tls(tmp_path / "server", client_ca=ca)) as server:
-            for tls in (None, client_tls(ca), client_tls(ca, tmp_path / "stranger")):
-                with pytest.raises(OSError):
-                    await MllpClient("127.0.0.1", server.port, tls=tls, timeout_s=5).send(oru(PULSE))
-            async with MllpClient("127.0.0.1", server.port, tls=client_tls(ca, tmp_path / "known")) as client:
-                assert (await client.send(oru(PULSE))).accepted
-
-    pytest.importorskip(loop).run(knock())
+    async with store.mllp(tls=server_tls(tmp_path / "server", client_ca=ca)) as server:
+        for tls in (None, client_tls(ca), client_tls(ca, tmp_path / "stranger")):
+            with pytest.raises(OSError):
+                await MllpClient("127.0.0.1", server.port, tls=tls, timeout_s=5).send(oru(PULSE))
+        async with MllpClient("127.0.0.1", server.port, tls=client_tls(ca, tmp_path / "known")) as client:
+            assert (await client.send(oru(PULSE))).accepted
     assert len(store.records) == 1 and store.outcomes == ["tls_failed"] * 3 + ["accepted"]
 
 
