@@ -19,6 +19,7 @@ from ardswatch.streams.service.health import STUCK_AFTER_S
 
 _SAVE_TIMEOUT_S = 5
 _RECOVERY_TIMEOUT_S = 600
+_START_AFRESH_AFTER_S = 2 * STUCK_AFTER_S  # a worker that hangs and still sends heartbeats is replaced by no other
 _log = logging.getLogger(__name__)
 
 
@@ -131,7 +132,10 @@ class Agents(faust.App):
             recovering_since_s = now_s
             if not all(partition.logic for partition in self.partitions.values()):
                 raise TimeoutError("Faust gave up waiting for the end of a changelog")
-            if any(now_s - (each.busy_since_s or now_s) > STUCK_AFTER_S for each in self.partitions.values()):
+            busy_s = max((now_s - (each.busy_since_s or now_s) for each in self.partitions.values()), default=0)
+            if busy_s > _START_AFRESH_AFTER_S:
+                raise TimeoutError("a partition's write to Kafka has not returned")
+            if busy_s > STUCK_AFTER_S:
                 self._health.not_ready("stuck")
             elif any(
                 each.starved_for_s(self.consumer.highwater(tp)) > STUCK_AFTER_S for tp, each in self.partitions.items()

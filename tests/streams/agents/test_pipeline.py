@@ -8,6 +8,7 @@ from ardswatch.processors.events import patient_key
 from ardswatch.processors.rules import Rules
 from ardswatch.processors.times import to_datetime
 from ardswatch.processors.variables import VARIABLES, Cadence
+from ardswatch.streams.agents import app
 from ardswatch.streams.formats.hl7.writer import encode
 from ardswatch.streams.kafka.packs import unpack_events
 from ardswatch.streams.kafka.producer import Producer
@@ -221,3 +222,24 @@ async def test_a_beds_values_go_to_whoever_lay_there_even_in_a_backlog(serve, cl
     }
     assert rates == {"first": [61], "second": [62, 63]}
     assert await read_topic(cluster, DEAD_LETTERS) == []
+
+
+async def test_agents_whose_write_never_returns_start_afresh_and_lose_nothing(serve, cluster, monkeypatch):
+    write, hung = Producer._write, asyncio.Event()
+
+    async def hang_once(producer, lane, sent):
+        if lane.topic == cluster.name(ALERTS) and not hung.is_set():
+            hung.set()
+            monkeypatch.setattr(app, "_START_AFRESH_AFTER_S", 0)
+            try:
+                await asyncio.Future()
+            finally:
+                monkeypatch.undo()
+        return await write(producer, lane, sent)
+
+    monkeypatch.setattr(Producer, "_write", hang_once)
+    async with serve(*PIPELINE) as process:
+        await process.context.accept(observations("7", fio2=60, peep=8, pao2=70), key=b"7")
+        await process.drained()
+        assert await metric(process.context.addresses["http"], "ardswatch_service_restarts_total") == 1
+    assert [alert["kind"] for alert in (await published(cluster))[1]] == ["oxygenation"]
