@@ -213,7 +213,7 @@ class Partition:
                     elif self._gap_to is not None:
                         await self._close_gap()
                     quiet = not self._inbox and now_s - max(self._data_s, self._saved_s) >= CHECKPOINT_WHEN_QUIET_S
-                    due = quiet or now_s - self._saved_s >= CHECKPOINT_EVERY_S
+                    due = quiet or self._round_at(now_s) > self._round_at(self._saved_s)
                     if due or (self._saving and self._saving.done()):
                         await self._finish_checkpoint()
                     if due:
@@ -225,6 +225,10 @@ class Partition:
         except Exception as error:
             self._room.set()
             self._hooks.fail(error)
+
+    def _round_at(self, time_s: float) -> int:
+        """Partitions take turns at their checkpoints, so that an alert never waits behind several."""
+        return int(time_s / CHECKPOINT_EVERY_S + self.number / self.progress.partitions)
 
     async def _step(self) -> None:
         assert self.logic is not None and self._producer is not None
