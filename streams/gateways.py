@@ -12,7 +12,6 @@ from prometheus_client import Counter, Gauge
 
 from ardswatch.processors.errors import InputError
 from ardswatch.streams.fhir_http import fhir_router
-from ardswatch.streams.formats.decoder import Decoder, Profiles
 from ardswatch.streams.formats.publishing import Publish
 from ardswatch.streams.mllp.access import is_loopback, server_tls
 from ardswatch.streams.mllp.server import MAX_CONNECTIONS, MllpServer
@@ -28,7 +27,7 @@ async def run_mllp(context: Context) -> None:
         raise InputError("--mllp-key and --mllp-client-ca need --mllp-cert")
     host, port = settings.mllp_host, settings.mllp_port
     server = MllpServer(
-        Decoder(Profiles(settings.feeds)),
+        context.decoder,
         _publisher(context),
         host,
         port,
@@ -65,8 +64,8 @@ async def run_fhir(context: Context) -> None:
         # The name is checked too, or a web page could reach loopback under a name of its own.
         return is_loopback(context.settings.http_host) and is_loopback(request.url.hostname or "")
 
-    decoder = Decoder(Profiles(context.settings.feeds))
-    context.app.include_router(fhir_router(decoder, _publisher(context), admits, answer_counter(context, "fhir")))
+    router = fhir_router(context.decoder, _publisher(context), admits, answer_counter(context, "fhir"))
+    context.app.include_router(router)
     context.health.ready()
 
 

@@ -15,7 +15,7 @@ from aiokafka import AIOKafkaConsumer
 from ardswatch.processors.errors import InputError
 from ardswatch.streams.agents.arrival import arrival_ms
 from ardswatch.streams.formats.beds import BedMap
-from ardswatch.streams.formats.decoder import Decoded, Decoder
+from ardswatch.streams.formats.decoder import Decoded
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.topics import ADT, BEDS, MESSAGES
 from ardswatch.streams.service.context import Context
@@ -26,8 +26,8 @@ _MAY_BE_ADT = re.compile(rb"ADT|Encounter|Patient\"|admitted|discharged|\0")
 
 
 class BedDirectory:
-    def __init__(self, context: Context, decoder: Decoder, consumer: AIOKafkaConsumer) -> None:
-        self._context, self._decoder, self._consumer = context, decoder, consumer
+    def __init__(self, context: Context, consumer: AIOKafkaConsumer) -> None:
+        self._context, self._consumer = context, consumer
         self._partitions = context.cluster.topic_partitions(MESSAGES, ADT)
         self._map = BedMap()
         self._unsaved: dict[str, bytes | None] | None = None  # None unless this decoder is the one that stores
@@ -50,7 +50,7 @@ class BedDirectory:
                 for record in (await consumer.getmany(partition, timeout_ms=200)).get(partition, ()):
                     if record.value and _MAY_BE_ADT.search(record.value):
                         with suppress(Exception):  # the decoder that owns the message reports its faults
-                            self._learn(self._decoder.decode(record.value, arrival_ms(record)))
+                            self._learn(self._context.decoder.take(record.value, arrival_ms(record)))
                 consumer.pause(partition)  # a fetch that waits for more would hold up the next request
                 self._context.health.beat()
 
@@ -81,10 +81,10 @@ class BedDirectory:
 
 
 @asynccontextmanager
-async def bed_directory(context: Context, decoder: Decoder) -> AsyncIterator[BedDirectory]:
+async def bed_directory(context: Context) -> AsyncIterator[BedDirectory]:
     async with context.cluster.consumer(MESSAGES, ADT, fetch_max_wait_ms=0) as consumer:
         consumer.pause(*consumer.assignment())
-        directory = BedDirectory(context, decoder, consumer)
+        directory = BedDirectory(context, consumer)
         try:
             await directory.load()
         except InputError as error:

@@ -17,7 +17,7 @@ from ardswatch.streams.agents.intake import Intake
 from ardswatch.streams.agents.lag import Lag
 from ardswatch.streams.agents.meters import FeedMeters, Taken
 from ardswatch.streams.clock import wall_ms
-from ardswatch.streams.formats.decoder import Decoder, Profiles, Refused
+from ardswatch.streams.formats.decoder import Refused
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.cluster import KafkaUnavailableError, key_hash, try_to_commit
 from ardswatch.streams.kafka.dead_letters import bury
@@ -35,12 +35,11 @@ _log = logging.getLogger(__name__)
 
 
 async def run(context: Context) -> None:
-    decoder = Decoder(Profiles(context.settings.feeds))
     async with AsyncExitStack() as stack:
         beds = None
-        if decoder.profiles.looks_up_beds:
-            beds = await stack.enter_async_context(bed_directory(context, decoder))
-        loop = _Loop(context, decoder, beds)
+        if context.decoder.profiles.looks_up_beds:
+            beds = await stack.enter_async_context(bed_directory(context))
+        loop = _Loop(context, beds)
         consumer = context.cluster.consumer(
             MESSAGES,
             *INBOUND,
@@ -59,8 +58,8 @@ def is_dicom(value: bytes) -> bool:
 
 
 class _Loop(ConsumerRebalanceListener):
-    def __init__(self, context: Context, decoder: Decoder, beds: BedDirectory | None) -> None:
-        self._context, self._decoder, self._beds = context, decoder, beds
+    def __init__(self, context: Context, beds: BedDirectory | None) -> None:
+        self._context, self._beds = context, beds
         self._consumer: AIOKafkaConsumer = None
         self._partitions = context.cluster.partitions[EVENTS.name]
         self._turn = asyncio.Lock()
@@ -73,7 +72,7 @@ class _Loop(ConsumerRebalanceListener):
         self._checked_s = 0.0
         self._commit_trouble: str | None = None
         self._lag = Lag(context.metrics, DECODER_GROUP, context.cluster)
-        self._feeds = FeedMeters(context.metrics, decoder.profiles.names)
+        self._feeds = FeedMeters(context.metrics, context.decoder.profiles.names)
 
     async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         self._assigned = self._intake = None
@@ -164,7 +163,7 @@ class _Loop(ConsumerRebalanceListener):
         self._next |= {TopicPartition(*source): last.offset + 1 for source, last in lasts.items()}
 
     def _decode(self, records: list[ConsumerRecord], now_ms: int, buried: list[asyncio.Future[int]]) -> Taken:
-        decode, producer, taken = self._decoder.decode, self._context.producer, []
+        decode, producer, taken = self._context.decoder.take, self._context.producer, []
         imaging = self._context.cluster.name(IMAGING)
         for record in records:
             raw = record.value or b""

@@ -15,6 +15,7 @@ from ardswatch.processors.actions import Action
 from ardswatch.processors.events import Event, Tick, patient_key
 from ardswatch.processors.patient import SETTLE_MS
 from ardswatch.streams.clock import wall_ms
+from ardswatch.streams.formats.handover import HandingDecoder
 from ardswatch.streams.kafka import packs
 from ardswatch.streams.kafka.cluster import Cluster
 from ardswatch.streams.kafka.producer import Producer
@@ -51,7 +52,7 @@ class Context:
     app: FastAPI
     metrics: Metrics
     addresses: dict[str, str]  # where each listener can be reached, such as {"mllp": "127.0.0.1:2575"}
-    shared: dict[str, Any]  # objects that services of one process lend each other
+    decoder: HandingDecoder
     health: Health
 
     def folder(self, name: str) -> Path:
@@ -74,10 +75,8 @@ class Context:
         await asyncio.gather(
             *(self.producer.send(EVENTS, packs.pack_events(some), partition=p) for p, some in by_partition.items())
         )
-        for (
-            partition,
-            some,
-        ) in by_partition.items():  # a finding is an instant of its own, so there is no more to wait for
+        # A finding is an instant of its own, so there is no more to wait for.
+        for partition, some in by_partition.items():
             settled = Tick(max(event.received_ms for event in some) + SETTLE_MS)
             self.producer.send(EVENTS, packs.pack_events([], settled), partition=partition)
 

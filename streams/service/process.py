@@ -14,6 +14,8 @@ from aiokafka.errors import KafkaError
 
 from ardswatch.processors.errors import InputError
 from ardswatch.streams.agents.drain import drained
+from ardswatch.streams.formats.handover import HandingDecoder
+from ardswatch.streams.formats.profiles import Profiles
 from ardswatch.streams.kafka.cluster import Cluster, KafkaUnavailableError
 from ardswatch.streams.kafka.packs import UnusableDataError
 from ardswatch.streams.kafka.producer import FencedError, Producer
@@ -92,7 +94,7 @@ async def running(settings: Settings, services: Sequence[Service] | None = None)
     services = chosen_services(settings) if services is None else services
     data_dir = _private_folder(data_folder(settings))
     health = {"kafka": Health()} | {service.name: Health(service.essential) for service in services}
-    metrics = Metrics()
+    metrics, decoder = Metrics(), HandingDecoder(Profiles(settings.feeds))
     app = http.make_app(health, metrics.registry)
     async with AsyncExitStack() as stack:
         addresses = {"http": await stack.enter_async_context(http.serving(app, settings))}
@@ -104,7 +106,7 @@ async def running(settings: Settings, services: Sequence[Service] | None = None)
         await _ensure_topics(cluster, settings)
         producer = await stack.enter_async_context(Producer(cluster))
         ingress = await stack.enter_async_context(Producer(cluster, timeout_s=INGRESS_TIMEOUT_S))
-        context = Context(settings, data_dir, cluster, producer, ingress, app, metrics, addresses, {}, Health())
+        context = Context(settings, data_dir, cluster, producer, ingress, app, metrics, addresses, decoder, Health())
         process = Process(context, health)
         watch.describe_process(metrics, health)
         runs = {service.name: run for service, run in zip(services, await importing, strict=True)}
