@@ -29,6 +29,7 @@ from ardswatch.streams.service.settings import Settings, chosen_services, data_f
 INGRESS_TIMEOUT_S = 5
 _KAFKA_PATIENCE_S = 20
 _STOP_TIMEOUT_S = 10
+_PASSING = (KafkaError, KafkaUnavailableError, FencedError, TimeoutError, asyncio.CancelledError)
 _log = logging.getLogger(__name__)
 
 
@@ -64,9 +65,11 @@ class Process:
             try:
                 await run(replace(self.context, health=health))
                 return health.ready()  # it had nothing to do, or only routes to add
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:  # aiokafka passes on its own tasks' cancellations
                 task = asyncio.current_task()
                 if task is not None and task.cancelling():
+                    if isinstance(error, asyncio.CancelledError):
+                        raise
                     return _log.warning("service did not stop cleanly", extra={"service": name}, exc_info=error)
                 if _is_fatal(error, health):
                     return None if self._failure.done() else self._failure.set_result(error)
@@ -77,13 +80,11 @@ class Process:
             await asyncio.sleep(pause_s)
 
 
-def _is_fatal(error: Exception, health: Health) -> bool:
+def _is_fatal(error: BaseException, health: Health) -> bool:
     """Wrong settings show before a service is first ready. Anything later, or in an optional service, may pass."""
     if isinstance(error, UnusableDataError):
         return True
-    if health.has_been_ready.is_set() or isinstance(
-        error, KafkaError | KafkaUnavailableError | FencedError | TimeoutError
-    ):
+    if health.has_been_ready.is_set() or isinstance(error, _PASSING):
         return False
     return health.essential or isinstance(error, InputError)
 

@@ -17,14 +17,15 @@ def service(monkeypatch):
     return register
 
 
-async def test_a_service_that_fails_is_restarted_and_counted(serve, service):
+@pytest.mark.parametrize("error", [RuntimeError, asyncio.CancelledError])
+async def test_a_service_that_fails_is_restarted_and_counted(serve, service, error):
     starts = []
 
     async def flaky(context):
         starts.append(1)
         context.health.ready()
         if len(starts) == 1:
-            raise RuntimeError
+            raise error
         await asyncio.Event().wait()
 
     async with serve(services=[service(flaky)]) as process:
